@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.25)
+project(assay VERSION 0.1.0 LANGUAGES CXX)
+
+option(ASSAY_TESTS "Build the tests and benchmarks" ON)
+option(ASSAY_WERROR "Treat compiler warnings as errors" OFF)
+option(ASSAY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# Same request, same bits: the compiler may not fuse a multiply and an add in one instantiation
+# of a kernel and leave them apart in another.
+add_compile_options(-ffp-contract=off -fno-math-errno)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(ASSAY_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(ASSAY_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -Og -g1)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+include(cmake/dependencies.cmake)
+include(cmake/layers.cmake)
+
+assay_layer(base USES fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
+            PRIVATE OpenSSL::Crypto)
+assay_layer(quant USES assay_base)
+assay_layer(text USES assay_base PRIVATE PkgConfig::PCRE2 PkgConfig::UTF8PROC simdjson::simdjson)
+assay_layer(checkpoint USES assay_quant PRIVATE CURL::libcurl indicators::indicators spdlog::spdlog)
+assay_layer(backend USES assay_quant PRIVATE assay_simd)
+assay_layer(models USES assay_backend assay_checkpoint)
+assay_layer(plan USES assay_models)
+assay_layer(engine USES assay_plan assay_text PRIVATE assay_simd spdlog::spdlog)
+assay_layer(server USES assay_engine PRIVATE assay_boost spdlog::spdlog)
+
+if(ASSAY_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,19 @@
+# assay_layer(<name> USES <target>... PRIVATE <target>...) makes src/<name> the library
+# assay_<name>. A layer's include path holds a link to its own folder and nothing else, so including
+# a header of a layer that it does not use fails to compile.
+function(assay_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;PRIVATE")
+  set(folder ${PROJECT_SOURCE_DIR}/src/${name})
+  set(include_root ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${include_root})
+  file(CREATE_LINK ${folder} ${include_root}/${name} SYMBOLIC)
+
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    set(sources ${PROJECT_SOURCE_DIR}/src/quant/element.h)
+  endif()
+  add_library(assay_${name} STATIC ${sources})
+  set_target_properties(assay_${name} PROPERTIES LINKER_LANGUAGE CXX)
+  target_include_directories(assay_${name} PUBLIC ${include_root})
+  target_link_libraries(assay_${name} PUBLIC ${layer_USES} PRIVATE ${layer_PRIVATE})
+endfunction()

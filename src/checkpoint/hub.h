@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace assay {
+
+/// How much of a hub model must be on disk, so that a model can be refused before its weights are
+/// downloaded.
+enum class ModelFiles { kConfig, kAll };
+
+/// The folder for `--model_dir`: itself if it is one, otherwise that hub model's snapshot in the
+/// Hugging Face cache, downloading what is missing. A cached model needs no network.
+std::filesystem::path locate_model(const std::string& folder_or_name, ModelFiles files);
+
+}  // namespace assay

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/token.h"
+
+namespace assay {
+
+struct Sampling {
+  float temperature = 1;  ///< 0 is greedy.
+  int top_k = 0;          ///< 0 is off.
+  float top_p = 1;
+  float min_p = 0;
+  float presence_penalty = 0;    ///< Counts generated tokens.
+  float frequency_penalty = 0;   ///< Counts generated tokens.
+  float repetition_penalty = 1;  ///< Counts the prompt too, as transformers does.
+  std::uint64_t seed = 0;
+};
+
+struct Request {
+  std::vector<Token> prompt;
+  Sampling sampling;
+  std::optional<int> max_new_tokens;  ///< Unset: until the context is full. 0 only scores.
+  bool ignore_eos = false;
+  bool skip_special_tokens = true;
+  std::vector<std::string> stop;
+  std::vector<Token> stop_tokens;
+  std::optional<int> logprobs;  ///< Report log-probabilities, with this many alternatives each.
+  bool score_prompt = false;    ///< Report them for the prompt too.
+};
+
+struct Candidate {
+  Token token = 0;
+  float logprob = 0;  ///< The model's own: before penalties, temperature and truncation.
+  bool operator==(const Candidate&) const = default;
+};
+
+/// `logprob` and `alternatives` (most likely first) are filled if the request asked for them.
+struct ScoredToken : Candidate {
+  std::vector<Candidate> alternatives;
+  bool operator==(const ScoredToken&) const = default;
+};
+
+enum class Finish { kStop, kLength, kCancelled, kFailed };
+
+/// What has happened to a request since its previous update.
+struct Update {
+  std::vector<ScoredToken> prompt_scores;  ///< In the first update: prompt[1], prompt[2], ...
+  std::vector<ScoredToken> tokens;         ///< Includes a token that ends the request.
+  std::string text;                        ///< Valid UTF-8, without any stop string or token.
+  int cached_tokens = 0;                   ///< Prompt tokens that were not computed again.
+  std::optional<Finish> finish;            ///< Set in the last update, and only there.
+  std::string error;                       ///< For kFailed.
+};
+
+}  // namespace assay

@@ -1,0 +1,39 @@
+find_package(GTest 1.17 CONFIG REQUIRED)
+find_package(rapidcheck CONFIG REQUIRED)
+
+# tests/<layer> becomes the executable <layer>_tests, and one CTest entry.
+function(assay_tests layer)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${layer}_tests ${sources})
+  target_include_directories(${layer}_tests PRIVATE .)
+  target_link_libraries(${layer}_tests PRIVATE assay_${layer} ${ARGN} GTest::gmock_main rapidcheck)
+  add_test(NAME ${layer} COMMAND ${layer}_tests)
+  set_tests_properties(${layer} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1" TIMEOUT 600)
+endfunction()
+
+# tests/oracle/<name>_probe.cpp exposes a layer to the Python tests beside it.
+function(assay_probe name)
+  add_executable(${name}_probe oracle/${name}_probe.cpp)
+  target_link_libraries(${name}_probe PRIVATE ${ARGN})
+endfunction()
+
+assay_tests(base)
+
+assay_tests(quant)
+
+assay_tests(text)
+
+assay_tests(checkpoint assay_boost)
+
+assay_tests(backend)
+
+assay_tests(models)
+
+assay_tests(plan)
+
+assay_tests(engine)
+
+assay_tests(server assay_boost)
