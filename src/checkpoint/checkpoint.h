@@ -33,6 +33,9 @@ class Checkpoint {
   const Tensors& tensors() const { return tensors_; }
 
  private:
+  Tensors map_file(const std::filesystem::path& path);
+  void map_shards(const std::filesystem::path& index);
+
   std::vector<MappedFile> files_;
   Tensors tensors_;
 };

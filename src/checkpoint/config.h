@@ -38,6 +38,9 @@ class Config {
  private:
   Config(std::shared_ptr<const Json> object, std::string location);
 
+  template <class T>
+  T convert(std::string_view key, const Json& value) const;
+
   std::shared_ptr<const Json> object_;
   std::string location_;
 };

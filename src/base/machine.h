@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+
+namespace assay {
+
+/// How many threads can compute at once: the physical cores in this process's CPU affinity, capped
+/// by the CPU quota of its control group and of that group's ancestors. At least 1.
+int available_cores();
+
+/// Bytes of physical memory, capped likewise by the control groups' limits.
+std::size_t available_memory();
+
+/// The same for a machine whose `proc` and `sys` folders lie in `root`.
+int available_cores(std::span<const int> allowed_cpus, const std::filesystem::path& root);
+std::size_t available_memory(std::size_t physical_bytes, const std::filesystem::path& root);
+
+}  // namespace assay
