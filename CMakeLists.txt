@@ -17,7 +17,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # Same request, same bits: the compiler may not fuse a multiply and an add in one instantiation
 # of a kernel and leave them apart in another.
-add_compile_options(-ffp-contract=off -fno-math-errno)
+add_compile_options(-ffp-contract=off)
+# These let the compiler vectorize plain loops.
+add_compile_options(-fno-math-errno -fno-trapping-math -fopenmp-simd)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(ASSAY_WERROR)
   add_compile_options(-Werror)

@@ -32,6 +32,11 @@ class Checkpoint {
 
   const Tensors& tensors() const { return tensors_; }
 
+  /// Takes what has been read out of resident memory. It stays readable.
+  void release() const {
+    for (const MappedFile& file : files_) MappedFile::release(file.bytes());
+  }
+
  private:
   Tensors map_file(const std::filesystem::path& path);
   void map_shards(const std::filesystem::path& index);

@@ -10,7 +10,8 @@ namespace assay {
 namespace {
 
 void add_eos_tokens(const Config& config, std::vector<Token>& tokens) {
-  for (const int token : config.find<std::vector<int>>("eos_token_id").value_or(std::vector<int>())) {
+  for (const int token :
+       config.find<std::vector<int>>("eos_token_id").value_or(std::vector<int>())) {
     if (token < 0) config.reject("eos_token_id", fmt::format("{} is not a token id", token));
     tokens.push_back(token);
   }

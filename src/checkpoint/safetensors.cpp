@@ -46,8 +46,8 @@ struct Entry {
 };
 
 [[noreturn]] void refuse_truncated(std::string_view source, std::size_t missing_bytes) {
-  refuse("{}: the file is truncated: at least {} more bytes are expected; download it again", source,
-         missing_bytes);
+  refuse("{}: the file is truncated: at least {} more bytes are expected; download it again",
+         source, missing_bytes);
 }
 
 std::string_view header_of(std::string_view file, std::string_view source) {
@@ -60,14 +60,15 @@ std::string_view header_of(std::string_view file, std::string_view source) {
   std::memcpy(&length, file.data(), sizeof length);
   file.remove_prefix(sizeof length);
   if (length == 0 || length > kMaxHeaderBytes) {
-    refuse("{}: not a safetensors file: its header claims {} bytes, outside 1 to {}", source, length,
-           kMaxHeaderBytes);
+    refuse("{}: not a safetensors file: its header claims {} bytes, outside 1 to {}", source,
+           length, kMaxHeaderBytes);
   }
   if (length > file.size()) refuse_truncated(source, length - file.size());
   return file.substr(0, length);
 }
 
-std::vector<std::size_t> sizes_in(const Json& fields, std::string_view key, std::string_view where) {
+std::vector<std::size_t> sizes_in(const Json& fields, std::string_view key,
+                                  std::string_view where) {
   const auto list = fields.find(key);
   if (list == fields.end() || !list->is_array() ||
       !std::ranges::all_of(*list, &Json::is_number_unsigned)) {
@@ -109,8 +110,9 @@ void check_coverage(std::vector<Entry>& entries, std::size_t data_bytes, std::st
   std::size_t covered = 0;
   for (const Entry& entry : entries) {
     if (entry.begin != covered) {
-      refuse("{}: tensor '{:.200}' {}: it starts at byte {} of the data, not {}", source, entry.name,
-             entry.begin < covered ? "overlaps another" : "follows a hole", entry.begin, covered);
+      refuse("{}: tensor '{:.200}' {}: it starts at byte {} of the data, not {}", source,
+             entry.name, entry.begin < covered ? "overlaps another" : "follows a hole", entry.begin,
+             covered);
     }
     covered = entry.end;
   }

@@ -1,0 +1,311 @@
+#include "backend/cpu/attention_kernels.h"
+
+#include <algorithm>
+#include <limits>
+#include <numbers>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/attention_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backend/cpu/tile-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace assay::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr std::size_t kMaxWidth = AttentionShape::kMaxHeadWidth;
+constexpr std::size_t kChunkPairs = 2 * kChunkWords;  ///< 16-bit values in a chunk.
+constexpr std::size_t kValuePanelBytes = kPageTokens * kPanelWidth * sizeof(hwy::bfloat16_t);
+constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
+
+/// Normalizes a query or key, encodes its position, and rounds it to int16. Returns the scale.
+float encode_head(const AttentionPass& pass, const float* head, const RmsNorm* norm,
+                  std::size_t position, Word* words) {
+  constexpr float kLength = 32760;  // Rounding cannot take a value past 32767.
+  const std::size_t half = pass.shape.head_width / 2;
+  const std::size_t padded = round_up(half, kChunkWords);
+  const float* angles = pass.rope + position * 2 * half;
+  const Floats rms = hn::Set(kF32, norm ? inverse_rms(head, 2 * half, norm->epsilon) : 1);
+  const auto load = [&](std::size_t start, std::size_t i) HWY_ATTR {
+    const Floats values = load_padded(head + start, i, half);
+    return norm ? hn::Mul(hn::Mul(values, rms), load_padded(&norm->gain[start], i, half)) : values;
+  };
+
+  HWY_ALIGN float turned[kMaxWidth];
+  for (std::size_t i = 0; i < padded; i += kLanes) {
+    const Floats x = load(0, i);
+    const Floats y = load(half, i);
+    const Floats cosine = load_padded(angles, i, half);
+    const Floats sine = load_padded(angles + half, i, half);
+    hn::Store(hn::NegMulAdd(y, sine, hn::Mul(x, cosine)), kF32, turned + i);
+    hn::Store(hn::MulAdd(x, sine, hn::Mul(y, cosine)), kF32, turned + padded + i);
+  }
+  // The floor lies above any value whose square underflows.
+  const float scale = std::max(std::sqrt(sum_of_squares(turned, 2 * padded)), 1e-15F) / kLength;
+  const Floats inverse = hn::Set(kF32, 1 / scale);
+  for (std::size_t i = 0; i < padded; i += kLanes) {
+    const Ints x = round_to_int(hn::Mul(hn::Load(kF32, turned + i), inverse));
+    const Ints y = round_to_int(hn::Mul(hn::Load(kF32, turned + padded + i), inverse));
+    store_words(hn::OrAnd(hn::ShiftLeft<16>(y), x, hn::Set(kI32, 0xFFFF)), words + i);
+  }
+  return scale;
+}
+
+void store_key(const Word* words, std::size_t count, std::size_t slot, std::byte* keys) {
+  Word* lane =
+      reinterpret_cast<Word*>(keys) + slot / kPanelWidth * count * kPanelWidth + slot % kPanelWidth;
+  for (std::size_t i = 0; i < count; ++i) lane[i * kPanelWidth] = words[i];
+}
+
+void store_value(const float* value, std::size_t width, std::size_t slot, std::byte* values) {
+  const hn::Rebind<hwy::bfloat16_t, hn::ScalableTag<float>> narrow;
+  const hn::RebindToUnsigned<decltype(narrow)> narrow_bits;
+  const Floats limit = hn::Set(kF32, 1e38F);
+  for (std::size_t i = 0; i < width; i += kLanes) {
+    // What a page's last owner left is weighted by zero, which must give zero.
+    const Floats raw = load_padded(value, i, width);
+    const Floats finite = hn::IfThenElseZero(hn::Lt(hn::Abs(raw), limit), raw);
+    const Words bits =
+        hn::PromoteTo(kWords, hn::BitCast(narrow_bits, hn::DemoteTo(narrow, finite)));
+    std::byte* pair = values + i / kPanelWidth * kValuePanelBytes +
+                      (slot / 2 * kPanelWidth + i % kPanelWidth) * sizeof(Word);
+    store_words(slot % 2 == 0
+                    ? bits
+                    : hn::OrAnd(hn::ShiftLeft<16>(bits), load_words(pair), hn::Set(kWords, 0xFFFF)),
+                pair);
+  }
+}
+
+/// A softmax-weighted sum of values, with weights 2^(score - maximum) that add up to `total`.
+struct Partial {
+  float* data;
+
+  float& maximum() const { return data[0]; }
+  float& total() const { return data[1]; }
+  float* values() const { return data + kChunkWords; }
+};
+
+/// An empty `next`, whose maximum is minus infinity, leaves every bit as it is.
+HWY_INLINE void merge(Partial into, Partial next, std::size_t width) {
+  const float maximum = std::max(into.maximum(), next.maximum());
+  const Floats old_weight = exp2(hn::Set(kF32, into.maximum() - maximum));
+  const Floats new_weight = exp2(hn::Set(kF32, next.maximum() - maximum));
+  into.maximum() = maximum;
+  into.total() = into.total() * hn::GetLane(old_weight) + next.total() * hn::GetLane(new_weight);
+  for (std::size_t i = 0; i < width; i += kLanes) {
+    hn::Store(hn::MulAdd(hn::Load(kF32, next.values() + i), new_weight,
+                         hn::Mul(hn::Load(kF32, into.values() + i), old_weight)),
+              kF32, into.values() + i);
+  }
+}
+
+/// A block's attention, one tile of queries and one span of the context at a time.
+class BlockAttention {
+ public:
+  BlockAttention(const AttentionPass& pass, const QueryBlock& block)
+      : pass_(pass), block_(block), chunks_(KvCache::head_chunks(pass.shape)) {
+    const AttentionShape& shape = pass.shape;
+    const float to_base2 =
+        std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(shape.head_width));
+    for (std::size_t query = 0; query < block.count; ++query) {
+      const auto [token, column] = block.locate(shape, query);
+      ends_[query] = block.run.position + token + 1;
+      HWY_ALIGN Word words[kMaxWidth / 2];
+      query_scales_[query] = to_base2 * encode_head(pass, block.run.qkv[token] + column,
+                                                    pass.norms ? &pass.norms->query : nullptr,
+                                                    ends_[query] - 1, words);
+      for (std::size_t chunk = 0; chunk < chunks_; ++chunk) {
+        std::memcpy(queries_ + tiled_offset(kTileRows, chunks_, query, chunk * kChunkBytes),
+                    words + chunk * kChunkWords, kChunkBytes);
+      }
+    }
+  }
+
+  /// Writes a partial for each of `rows` queries from `first`.
+  void attend(std::size_t first, std::size_t rows, std::size_t span, float* partials) {
+    const std::size_t start = span * kSpanTokens;
+    const std::size_t visible = visible_from(start, first + rows - 1);
+    const Tile tile{first, rows, start, round_up(std::max<std::size_t>(visible, 1), kChunkPairs)};
+    score(tile);
+    for (std::size_t row = 0; row < rows; ++row) {
+      weigh(tile, row, {partials + row * partial_floats(pass_.shape)});
+    }
+    sum_values(tile, partials);
+  }
+
+ private:
+  struct Tile {
+    std::size_t first;
+    std::size_t rows;
+    std::size_t start;      ///< The span's first position.
+    std::size_t positions;  ///< Those that any row sees, in whole chunks.
+  };
+
+  std::size_t visible_from(std::size_t start, std::size_t query) const {
+    return std::min(ends_[query] - std::min(ends_[query], start), kSpanTokens);
+  }
+
+  KvCache::Head page_at(std::size_t position) const {
+    return pass_.cache.at(block_.run.pages[position / kPageTokens], pass_.layer, block_.kv_head);
+  }
+
+  // The first tile fetches a span's values while it reads the keys, and the next span's keys while
+  // it reads the values. The other tiles find both in the cache.
+
+  void score(const Tile& tile) {
+    const std::byte* queries = queries_ + tiled_offset(kTileRows, chunks_, tile.first, 0);
+    for (std::size_t i = 0; i < tile.positions; i += kPanelWidth) {
+      const KvCache::Head page = page_at(tile.start + i);
+      const std::size_t offset = i % kPageTokens * chunks_ * kChunkBytes;
+      multiply_tile<Int16Dot>(tile.rows, queries, page.keys + offset, chunks_,
+                              {(tile.first == 0 ? page.values : page.keys) + offset},
+                              {scores_ + i, kSpanTokens});
+      std::copy_n(page.key_scales + i % kPageTokens, kPanelWidth, key_scales_ + i);
+    }
+  }
+
+  /// Turns a row of integer scores into bfloat16 weights.
+  void weigh(const Tile& tile, std::size_t row, Partial partial) {
+    const std::size_t visible = visible_from(tile.start, tile.first + row);
+    Word* scores = scores_ + row * kSpanTokens;
+
+    const Floats hidden = hn::Set(kF32, kMinusInfinity);
+    Floats largest = hidden;
+    for (std::size_t i = 0; i < tile.positions; i += kLanes) {
+      Floats score = hn::Mul(hn::ConvertTo(kF32, hn::BitCast(kI32, load_words(scores + i))),
+                             hn::Load(kF32, key_scales_ + i));
+      if (i + kLanes > visible) {
+        score = hn::IfThenElse(hn::FirstN(kF32, visible - std::min(visible, i)), score, hidden);
+      }
+      largest = hn::Max(largest, score);
+      store_words(score, scores + i);
+    }
+    const float scale = query_scales_[tile.first + row];
+    partial.maximum() = hn::ReduceMax(kF32, largest) * scale;
+
+    const Floats shift = hn::Set(kF32, visible > 0 ? partial.maximum() : 0);
+    const auto weight = [&](std::size_t i) HWY_ATTR {
+      return exp2(
+          hn::Sub(hn::Mul(hn::BitCast(kF32, load_words(scores + i)), hn::Set(kF32, scale)), shift));
+    };
+    Floats total = hn::Zero(kF32);
+    for (std::size_t i = 0; i < tile.positions; i += 2 * kLanes) {
+      const Floats low = weight(i);
+      const Floats high = weight(i + kLanes);
+      total = hn::Add(total, hn::Add(low, high));
+      store_words(hn::OrderedDemote2To(kBf16, low, high),
+                  weights_ + tiled_offset(kTileRows, 0, row, 2 * i));
+    }
+    partial.total() = hn::ReduceSum(kF32, total);
+  }
+
+  void sum_values(const Tile& tile, float* partials) const {
+    for (std::size_t i = 0; i < tile.positions; i += kPageTokens) {
+      const std::byte* values = page_at(tile.start + i).values;
+      const std::size_t next = tile.start + i + kSpanTokens;
+      const std::byte* ahead =
+          tile.first == 0 && next < ends_[block_.count - 1] ? page_at(next).keys : values;
+      const std::size_t chunks =
+          std::min<std::size_t>(kPageTokens, tile.positions - i) / kChunkPairs;
+      for (std::size_t column = 0; column < chunks_ * kChunkPairs; column += kPanelWidth) {
+        const std::size_t offset = column / kPanelWidth * kValuePanelBytes;
+        multiply_tile<BFloat16Dot>(tile.rows, weights_ + tiled_offset(kTileRows, 0, 0, 2 * i),
+                                   values + offset, chunks, {ahead + offset},
+                                   {reinterpret_cast<Word*>(Partial{partials}.values() + column),
+                                    partial_floats(pass_.shape), i > 0});
+      }
+    }
+  }
+
+  HWY_ALIGN std::byte queries_[QueryBlock::kMaxQueries * kMaxWidth * sizeof(std::int16_t)];
+  HWY_ALIGN Word scores_[kTileRows * kSpanTokens];
+  HWY_ALIGN std::byte weights_[kTileRows * kSpanTokens * sizeof(hwy::bfloat16_t)];
+  HWY_ALIGN float key_scales_[kSpanTokens];
+  float query_scales_[QueryBlock::kMaxQueries];
+  std::size_t ends_[QueryBlock::kMaxQueries];  ///< Each query sees the positions before this.
+  const AttentionPass& pass_;
+  const QueryBlock& block_;
+  std::size_t chunks_;
+};
+
+}  // namespace
+
+void store_run(const AttentionPass& pass, const TokenRun& run) {
+  const AttentionShape& shape = pass.shape;
+  for (std::size_t head = 0; head < shape.kv_heads; ++head) {
+    for (std::size_t token = 0; token < run.qkv.count; ++token) {
+      const std::size_t position = run.position + token;
+      const std::size_t slot = position % kPageTokens;
+      const KvCache::Head page = pass.cache.at(run.pages[position / kPageTokens], pass.layer, head);
+      const float* key = run.qkv[token] + shape.query_width() + head * shape.head_width;
+      HWY_ALIGN Word words[kMaxWidth / 2];
+      page.key_scales[slot] =
+          encode_head(pass, key, pass.norms ? &pass.norms->key : nullptr, position, words);
+      store_key(words, KvCache::head_chunks(shape) * kChunkWords, slot, page.keys);
+      store_value(key + shape.kv_width(), shape.head_width, slot, page.values);
+    }
+  }
+}
+
+void attend_spans(const AttentionPass& pass, const QueryBlock& block, std::size_t first_span,
+                  std::size_t end_span, float* partials) {
+  const std::size_t stride = partial_floats(pass.shape);
+  BlockAttention attention(pass, block);
+  HWY_ALIGN float next[kTileRows * (kChunkWords + kMaxWidth)];
+  for (std::size_t span = first_span; span < end_span; ++span) {
+    for (std::size_t first = 0; first < block.count; first += kTileRows) {
+      const std::size_t rows = std::min(kTileRows, block.count - first);
+      float* held = partials + first * stride;
+      attention.attend(first, rows, span, span == first_span ? held : next);
+      for (std::size_t row = 0; span != first_span && row < rows; ++row) {
+        merge({held + row * stride}, {next + row * stride}, pass.shape.head_width);
+      }
+    }
+  }
+}
+
+void write_outputs(const AttentionPass& pass, const QueryBlock& block, std::size_t pieces,
+                   float* partials) {
+  const std::size_t stride = partial_floats(pass.shape);
+  const std::size_t width = pass.shape.head_width;
+  for (std::size_t query = 0; query < block.count; ++query) {
+    const Partial whole{partials + query * stride};
+    for (std::size_t piece = 1; piece < pieces; ++piece) {
+      merge(whole, {whole.data + piece * block.count * stride}, width);
+    }
+    const auto [token, column] = block.locate(pass.shape, query);
+    const Floats inverse = hn::Set(kF32, 1 / whole.total());
+    for (std::size_t i = 0; i < width; i += kLanes) {
+      store_clipped(hn::Mul(hn::Load(kF32, whole.values() + i), inverse),
+                    block.output[token] + column, i, width);
+    }
+  }
+}
+
+}  // namespace assay::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace assay::cpu {
+
+HWY_EXPORT(store_run);
+HWY_EXPORT(attend_spans);
+HWY_EXPORT(write_outputs);
+
+void store_keys_and_values(const AttentionPass& pass, const TokenRun& run) {
+  HWY_DYNAMIC_DISPATCH(store_run)(pass, run);
+}
+
+void attend(const AttentionPass& pass, const QueryBlock& block, std::size_t first_span,
+            std::size_t end_span, float* partials) {
+  HWY_DYNAMIC_DISPATCH(attend_spans)(pass, block, first_span, end_span, partials);
+}
+
+void finish_attention(const AttentionPass& pass, const QueryBlock& block, std::size_t pieces,
+                      float* partials) {
+  HWY_DYNAMIC_DISPATCH(write_outputs)(pass, block, pieces, partials);
+}
+
+}  // namespace assay::cpu
+#endif

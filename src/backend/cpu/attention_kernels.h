@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "backend/cpu/kv_cache.h"
+
+namespace assay::cpu {
+
+/// The context is cut at multiples of this absolute position. Each span gets a softmax of its own
+/// and the spans are merged in order, so neither chunking nor threads can change a result.
+inline constexpr std::size_t kSpanTokens = 256;
+
+/// One layer's attention over one batch.
+struct AttentionPass {
+  const AttentionShape& shape;
+  const KvCache& cache;
+  std::size_t layer;
+  const HeadNorms* norms;  ///< May be null.
+  const float* rope;       ///< For each position, head_width / 2 cosines and as many sines.
+};
+
+/// Consecutive tokens of one sequence.
+struct TokenRun {
+  std::span<const PageId> pages;
+  std::size_t position;  ///< Of the first.
+  Rows qkv;
+
+  TokenRun slice(std::size_t first, std::size_t count) const {
+    return {pages, position + first, qkv.slice(first, count)};
+  }
+};
+
+/// Runs that are stored at the same time must not share a pair of positions.
+void store_keys_and_values(const AttentionPass& pass, const TokenRun& run);
+
+/// Queries that read the same keys and values, and so share each read of them. The run's queries
+/// for `kv_head` are numbered token by token; these are `count` of them from `first`.
+struct QueryBlock {
+  static constexpr std::size_t kMaxQueries = 48;
+
+  TokenRun run;
+  std::size_t kv_head;
+  std::size_t first;
+  std::size_t count;
+  Rows output;  ///< A row for each token of the run.
+
+  struct Place {
+    std::size_t token;
+    std::size_t column;  ///< In a row of `run.qkv` and of `output`.
+  };
+  Place locate(const AttentionShape& shape, std::size_t query) const {
+    const std::size_t group = shape.queries_per_kv_head();
+    return {(first + query) / group,
+            (kv_head * group + (first + query) % group) * shape.head_width};
+  }
+};
+
+/// The floats that hold one query's attention over some spans, before its normalisation.
+inline std::size_t partial_floats(const AttentionShape& shape) {
+  return (2 * KvCache::head_chunks(shape) + 1) * kChunkWords;
+}
+
+/// Writes each query's partial result over spans [first_span, end_span).
+void attend(const AttentionPass& pass, const QueryBlock& block, std::size_t first_span,
+            std::size_t end_span, float* partials);
+
+/// Merges the results of `pieces` calls of attend(), stored one after another, into the output.
+/// Each call but the first must have covered one span.
+void finish_attention(const AttentionPass& pass, const QueryBlock& block, std::size_t pieces,
+                      float* partials);
+
+}  // namespace assay::cpu

@@ -1,0 +1,175 @@
+#include "backend/cpu/encode.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/encode.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backend/cpu/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace assay::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr std::size_t kBlock = Rotation::kBlock;
+
+/// A Hadamard transform across vectors, lane by lane.
+template <std::size_t kCount>
+HWY_INLINE void transform_vectors(Floats (&vectors)[kCount]) {
+  HWY_UNROLL(4)
+  for (std::size_t stride = 1; stride < kCount; stride *= 2) {
+    HWY_UNROLL(16)
+    for (std::size_t i = 0; i < kCount; ++i) {
+      if ((i & stride) != 0) continue;
+      const Floats difference = hn::Sub(vectors[i], vectors[i + stride]);
+      vectors[i] = hn::Add(vectors[i], vectors[i + stride]);
+      vectors[i + stride] = difference;
+    }
+  }
+}
+
+/// A Hadamard transform across the lanes of one vector.
+HWY_INLINE Floats transform_lanes(Floats vector) {
+  const Words lane = hn::Iota(kWords, 0);
+  HWY_UNROLL(4)
+  for (Word stride = 1; stride < kLanes; stride *= 2) {
+    const Words bit = hn::Set(kWords, stride);
+    const Floats sign = hn::IfThenElse(hn::RebindMask(kF32, hn::TestBit(lane, bit)),
+                                       hn::Set(kF32, -1), hn::Set(kF32, 1));
+    const Floats partner =
+        hn::TableLookupLanes(vector, hn::IndicesFromVec(kF32, hn::Xor(lane, bit)));
+    vector = hn::MulAdd(vector, sign, partner);
+  }
+  return vector;
+}
+
+/// The log2(kRadix) stages from `stride` up, in one pass, after multiplying by `factors` if any.
+template <std::size_t kRadix>
+void transform_stages(float* values, std::size_t count, std::size_t stride, const float* factors) {
+  for (std::size_t start = 0; start < count; start += kRadix * stride) {
+    for (std::size_t i = start; i < start + stride; i += kLanes) {
+      Floats vectors[kRadix];
+      HWY_UNROLL(8)
+      for (std::size_t j = 0; j < kRadix; ++j) {
+        vectors[j] = hn::Load(kF32, values + i + j * stride);
+        if (factors) vectors[j] = hn::Mul(vectors[j], hn::LoadU(kF32, factors + i + j * stride));
+      }
+      transform_vectors(vectors);
+      HWY_UNROLL(8)
+      for (std::size_t j = 0; j < kRadix; ++j) hn::Store(vectors[j], kF32, values + i + j * stride);
+    }
+  }
+}
+
+void transform_across_blocks(float* values, std::size_t count, const float* factors) {
+  std::size_t stride = kBlock;
+  for (; 8 * stride <= count; stride *= 8) {
+    transform_stages<8>(values, count, stride, std::exchange(factors, nullptr));
+  }
+  if (4 * stride == count) transform_stages<4>(values, count, stride, factors);
+  if (2 * stride == count) transform_stages<2>(values, count, stride, factors);
+}
+
+/// Normalizes and rotates a row into `staging`, padded to whole blocks.
+void stage(const Encoding& encoding, const float* row, std::size_t width, float* staging) {
+  const Floats norm =
+      hn::Set(kF32, encoding.norm_epsilon ? inverse_rms(row, width, *encoding.norm_epsilon) : 1);
+  const float* factors = encoding.factors.empty() ? nullptr : encoding.factors.data();
+  const Rotation* rotation = encoding.rotation.get();
+
+  for (std::size_t start = 0; start < width; start += kBlock) {
+    Floats block[kBlock / kLanes];
+    HWY_UNROLL(16)
+    for (std::size_t j = 0; j < kBlock / kLanes; ++j) {
+      const std::size_t column = start + j * kLanes;
+      block[j] = load_padded(row, column, width);
+      if (factors) block[j] = hn::Mul(hn::Mul(block[j], norm), hn::Load(kF32, factors + column));
+      if (rotation) block[j] = transform_lanes(block[j]);
+    }
+    if (rotation) transform_vectors(block);
+    HWY_UNROLL(16)
+    for (std::size_t j = 0; j < kBlock / kLanes; ++j) {
+      hn::Store(block[j], kF32, staging + start + j * kLanes);
+    }
+  }
+  if (rotation) {
+    const std::span<const float> tail = rotation->tail_factors();
+    transform_across_blocks(staging, rotation->window(), nullptr);
+    transform_across_blocks(staging + rotation->width() - tail.size(), tail.size(), tail.data());
+  }
+}
+
+/// Stores the vectors that `make(byte)` returns as one row of a left operand.
+template <class Make>
+HWY_INLINE void write_row(std::byte* row, std::size_t chunks, const Make& make) {
+  for (std::size_t byte = 0; byte < chunks * kChunkBytes; byte += kVectorBytes) {
+    store_words(make(byte), row + tiled_offset(kTileRows, chunks, 0, byte));
+  }
+}
+
+RowScale write_int8(const float* values, std::size_t chunks, std::byte* row) {
+  // Magnitudes order as their bits do, with NaN above all, so a NaN reaches the scale.
+  Ints largest = hn::Zero(kI32);
+  for (std::size_t i = 0; i < chunks * kChunkBytes; i += 2 * kLanes) {
+    largest =
+        hn::Max(largest, hn::Max(hn::BitCast(kI32, hn::Abs(hn::Load(kF32, values + i))),
+                                 hn::BitCast(kI32, hn::Abs(hn::Load(kF32, values + i + kLanes)))));
+  }
+  const float scale = std::max(std::bit_cast<float>(hn::ReduceMax(kI32, largest)) / 127,
+                               std::numeric_limits<float>::min());
+  const Floats inverse = hn::Set(kF32, 1 / scale);
+
+  Words offset = hn::Zero(kWords);
+  write_row(row, chunks, [&](std::size_t column) HWY_ATTR {
+    const auto rounded = [&](std::size_t j) HWY_ATTR {
+      return round_to_int(hn::Mul(hn::Load(kF32, values + column + j * kLanes), inverse));
+    };
+    const auto bytes = hn::OrderedDemote2To(kI8, hn::OrderedDemote2To(kI16, rounded(0), rounded(1)),
+                                            hn::OrderedDemote2To(kI16, rounded(2), rounded(3)));
+    offset = hn::BitCast(kWords, hn::SumOfMulQuadAccumulate(kI32, hn::Set(kU8, 128), bytes,
+                                                            hn::BitCast(kI32, offset)));
+    return bytes;
+  });
+  return {scale, static_cast<std::int32_t>(hn::ReduceSum(kWords, offset))};
+}
+
+}  // namespace
+
+void encode_rows(const Encoding& encoding, Rows input, std::size_t begin, std::size_t end,
+                 float* staging, EncodedRows output) {
+  const std::size_t chunks = encoding.chunks;
+  for (std::size_t row = begin; row < end; ++row) {
+    stage(encoding, input[row], input.width, staging);
+    std::byte* destination = output.tiles + tiled_offset(kTileRows, chunks, row, 0);
+    if (encoding.element == Element::kInt8) {
+      output.scales[row] = write_int8(staging, chunks, destination);
+    } else if (encoding.element == Element::kBFloat16) {
+      write_row(destination, chunks, [&](std::size_t byte) HWY_ATTR {
+        const float* values = staging + byte / 2;
+        return hn::OrderedDemote2To(kBf16, hn::Load(kF32, values), hn::Load(kF32, values + kLanes));
+      });
+    } else {
+      write_row(destination, chunks,
+                [&](std::size_t byte) HWY_ATTR { return hn::Load(kF32, staging + byte / 4); });
+    }
+  }
+}
+
+}  // namespace assay::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace assay::cpu {
+
+HWY_EXPORT(encode_rows);
+
+void encode(const Encoding& encoding, Rows input, std::size_t begin, std::size_t end,
+            float* staging, EncodedRows output) {
+  HWY_DYNAMIC_DISPATCH(encode_rows)(encoding, input, begin, end, staging, output);
+}
+
+}  // namespace assay::cpu
+#endif

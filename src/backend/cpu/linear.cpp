@@ -1,0 +1,136 @@
+#include "backend/cpu/linear.h"
+
+#include <algorithm>
+
+#include "backend/cpu/multiply.h"
+
+namespace assay::cpu {
+namespace {
+
+/// A block of rows stays in a core's L2 cache while the weights stream past it.
+constexpr std::size_t kMaxBlockRows = 144;
+
+Encoding make_encoding(const Matrix& matrix, const std::optional<RmsNorm>& norm) {
+  const Element element = matrix.format.activations;
+  Encoding encoding{element, chunks_for(element, matrix.columns), {}, {}, matrix.rotation};
+  if (norm || matrix.rotation)
+    encoding.factors.assign(round_up(matrix.columns, Rotation::kBlock), 1);
+  if (matrix.rotation) {
+    std::ranges::copy(matrix.rotation->factors(Rotation::Side::kActivations),
+                      encoding.factors.begin());
+  }
+  if (norm) {
+    encoding.norm_epsilon = norm->epsilon;
+    for (std::size_t i = 0; i < matrix.columns; ++i) encoding.factors[i] *= norm->gain[i];
+  }
+  return encoding;
+}
+
+class CpuLinear final : public Linear {
+ public:
+  CpuLinear(const LinearSpec& spec, LinearContext& context)
+      : context_(context), output_(spec.output) {
+    std::size_t column = 0;
+    for (const LinearSpec::Part& part : spec.parts) {
+      const Matrix& matrix = part.matrix;
+      parts_.push_back({pack(matrix, part.bias, context.weights, context.pool),
+                        encoding_for(matrix, spec.norm), column, panels_});
+      if (gated() && parts_.size() == 1) continue;  // The second part shares its columns.
+      column += matrix.rows;
+      panels_ += divide_up(matrix.rows, tile_.panel_width);
+    }
+    context.inputs.resize(std::max(context.inputs.size(), encodings_.size()));
+    // A panel of int8 is longer than a row of floats.
+    const std::size_t columns = round_up(spec.parts.front().matrix.columns, Rotation::kBlock);
+    for (auto& staging : context.staging)
+      scratch(staging, columns * tile_.panel_width / sizeof(float));
+  }
+
+  void apply(Rows input, Rows output) override {
+    if (input.count == 0) return;
+    encode_all(input);
+    const std::size_t blocks = divide_up(input.count, kMaxBlockRows);
+    const std::size_t tiles = divide_up(input.count, tile_.rows);
+    context_.pool.for_each(blocks * panels_, [&](std::size_t task, int worker) {
+      const std::size_t block = task / panels_;
+      const std::size_t begin = tiles * block / blocks * tile_.rows;
+      const std::size_t end = std::min(tiles * (block + 1) / blocks * tile_.rows, input.count);
+      multiply_panel(task % panels_, begin, end, output, worker);
+    });
+  }
+
+ private:
+  struct Part {
+    PackedMatrix matrix;
+    std::size_t encoding;
+    std::size_t first_column;
+    std::size_t first_panel;
+  };
+
+  bool gated() const { return output_ == LinearSpec::Output::kSwiglu; }
+
+  /// Parts that want the same encoding share it.
+  std::size_t encoding_for(const Matrix& matrix, const std::optional<RmsNorm>& norm) {
+    const auto known = std::ranges::find_if(encodings_, [&](const Encoding& encoding) {
+      return encoding.element == matrix.format.activations && encoding.rotation == matrix.rotation;
+    });
+    const std::size_t index = known - encodings_.begin();
+    if (index == encodings_.size()) encodings_.push_back(make_encoding(matrix, norm));
+    return index;
+  }
+
+  EncodedRows encoded(std::size_t encoding) const {
+    return {context_.inputs[encoding].tiles.data(), context_.inputs[encoding].scales.data()};
+  }
+
+  void encode_all(Rows input) {
+    const std::size_t padded_rows = round_up(input.count, tile_.rows);
+    for (std::size_t i = 0; i < encodings_.size(); ++i) {
+      scratch(context_.inputs[i].tiles, padded_rows * encodings_[i].chunks * kChunkBytes);
+      scratch(context_.inputs[i].scales, padded_rows);
+    }
+    const std::size_t rows_per_task =
+        std::min(tile_.rows, divide_up(input.count, context_.pool.size()));
+    context_.pool.for_each(
+        divide_up(input.count, rows_per_task), [&](std::size_t task, int worker) {
+          const std::size_t begin = task * rows_per_task;
+          for (std::size_t i = 0; i < encodings_.size(); ++i) {
+            encode(encodings_[i], input, begin, std::min(begin + rows_per_task, input.count),
+                   context_.staging[worker].data(), encoded(i));
+          }
+        });
+  }
+
+  /// Computes one panel of the output's columns for rows [begin, end).
+  void multiply_panel(std::size_t panel, std::size_t begin, std::size_t end, Rows output,
+                      int worker) const {
+    const auto run = [&](const Part& part, Store store) {
+      const Rows columns{output.data + part.first_column, output.count, output.width};
+      multiply({part.matrix, panel - part.first_panel, encoded(part.encoding), begin, end, columns,
+                store},
+               reinterpret_cast<std::byte*>(context_.staging[worker].data()));
+    };
+    if (gated()) {
+      run(parts_[0], Store::kReplace);
+      run(parts_[1], Store::kGate);
+    } else {
+      run(*std::prev(std::ranges::upper_bound(parts_, panel, {}, &Part::first_panel)),
+          output_ == LinearSpec::Output::kAccumulate ? Store::kAdd : Store::kReplace);
+    }
+  }
+
+  LinearContext& context_;
+  const TileShape tile_ = tile_shape();
+  LinearSpec::Output output_;
+  std::vector<Encoding> encodings_;
+  std::vector<Part> parts_;
+  std::size_t panels_ = 0;  ///< Of the output.
+};
+
+}  // namespace
+
+std::unique_ptr<Linear> make_linear(const LinearSpec& spec, LinearContext& context) {
+  return std::make_unique<CpuLinear>(spec, context);
+}
+
+}  // namespace assay::cpu

@@ -1,0 +1,99 @@
+#include "backend/cpu/packed_matrix.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace assay::cpu {
+namespace {
+
+/// One output's place in a panel.
+struct Lane {
+  std::byte* panel;
+  std::size_t index;
+  std::size_t width;
+};
+
+/// Spreads a row over the panel, one Unit to each step, with the bits of `flip` inverted.
+template <class Unit>
+void pack_units(std::span<const std::byte> row, Unit flip, Lane lane) {
+  Unit* destination = reinterpret_cast<Unit*>(lane.panel) + lane.index;
+  Unit unit = 0;
+  for (; row.size() >= sizeof unit; row = row.subspan(sizeof unit), destination += lane.width) {
+    std::memcpy(&unit, row.data(), sizeof unit);
+    *destination = unit ^ flip;
+  }
+  if (row.empty()) return;
+  unit = 0;
+  std::memcpy(&unit, row.data(), row.size());
+  *destination = unit ^ flip;
+}
+
+void pack_int4(std::span<const std::int8_t> levels, const Grid* grids, Lane lane) {
+  const std::size_t lanes = lane.width / 2;
+  std::byte* next = lane.panel;
+  for (std::size_t group = 0; group < levels.size() / kGroup; ++group) {
+    reinterpret_cast<Grid*>(next)[lane.index % lanes * 2 + lane.index / lanes] = grids[group];
+    next += lane.width * sizeof(Grid);
+    for (std::size_t column = 0; column < kGroup; column += 2 * sizeof(Word)) {
+      Word words[2];
+      std::memcpy(words, &levels[group * kGroup + column], sizeof words);
+      reinterpret_cast<Word*>(next)[lane.index] = words[0] | words[1] << 4;
+      next += lane.width * sizeof(Word);
+    }
+  }
+}
+
+void pack_row(const Matrix& matrix, std::size_t row, Lane lane) {
+  const std::size_t columns = stored_columns(matrix.format, matrix.columns);
+  const auto integers = [&] { return std::span(matrix.integers).subspan(row * columns, columns); };
+  const auto floats = [&] {
+    const std::size_t row_bytes = matrix.floats.size() / matrix.rows;
+    return matrix.floats.subspan(row * row_bytes, row_bytes);
+  };
+  switch (matrix.format.weights) {
+    case Element::kInt4:
+      return pack_int4(integers(), &matrix.grids[row * columns / kGroup], lane);
+    case Element::kInt8:
+      return pack_units<Word>(std::as_bytes(integers()), 0x80808080, lane);
+    case Element::kFloat16:
+      return pack_units<std::uint16_t>(floats(), 0, lane);
+    case Element::kBFloat16:
+    case Element::kFloat32:
+      return pack_units<Word>(floats(), 0, lane);
+  }
+}
+
+}  // namespace
+
+PackedMatrix pack(const Matrix& matrix, std::span<const float> bias, Arena& arena,
+                  WorkerPool& pool) {
+  const Format format = matrix.format;
+  const std::size_t width = tile_shape().panel_width;
+  const std::size_t panel_count = divide_up(matrix.rows, width);
+
+  PackedMatrix packed{.element = format.weights, .rows = matrix.rows};
+  packed.chunks = chunks_for(format.activations, matrix.columns);
+  packed.panel_bytes =
+      stored_bytes(format, width, packed.chunks * kChunkBytes * 8 / bits_of(format.activations));
+  if (!bias.empty()) {
+    auto* padded = reinterpret_cast<float*>(arena.allocate(panel_count * width * sizeof(float)));
+    std::ranges::copy(bias, padded);
+    packed.bias = padded;
+  }
+  std::byte* panels = arena.allocate(panel_count * packed.panel_bytes);
+  packed.panels = panels;
+
+  pool.for_each(panel_count, [&](std::size_t index, int /*worker*/) {
+    std::byte* panel = panels + index * packed.panel_bytes;
+    const std::size_t first = index * width;
+    const std::size_t count = std::min(width, matrix.rows - first);
+    for (std::size_t i = 0; i < count; ++i) pack_row(matrix, first + i, {panel, i, width});
+    if (is_integer(format.weights)) {
+      std::copy_n(&matrix.scales[first], count,
+                  reinterpret_cast<float*>(panel + packed.panel_bytes) - width);
+    }
+  });
+  return packed;
+}
+
+}  // namespace assay::cpu

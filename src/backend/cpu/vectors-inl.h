@@ -1,0 +1,102 @@
+// Vector types and element-wise helpers. Highway includes this once per ISA.
+
+#if defined(ASSAY_BACKEND_CPU_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef ASSAY_BACKEND_CPU_VECTORS_INL_H
+#undef ASSAY_BACKEND_CPU_VECTORS_INL_H
+#else
+#define ASSAY_BACKEND_CPU_VECTORS_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <cmath>
+#include <cstddef>
+
+#include "backend/cpu/layout.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace assay::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline constexpr hn::ScalableTag<float> kF32;
+inline constexpr hn::ScalableTag<hwy::bfloat16_t> kBf16;
+inline constexpr hn::ScalableTag<std::int32_t> kI32;
+inline constexpr hn::ScalableTag<std::int16_t> kI16;
+inline constexpr hn::ScalableTag<std::int8_t> kI8;
+inline constexpr hn::ScalableTag<std::uint16_t> kU16;
+inline constexpr hn::ScalableTag<std::uint8_t> kU8;
+inline constexpr hn::ScalableTag<Word> kWords;
+
+using Floats = hn::Vec<hn::ScalableTag<float>>;
+using Ints = hn::Vec<hn::ScalableTag<std::int32_t>>;
+using Words = hn::Vec<hn::ScalableTag<Word>>;
+
+inline constexpr std::size_t kLanes = hn::MaxLanes(kF32);
+inline constexpr std::size_t kVectorBytes = kLanes * sizeof(float);
+inline constexpr std::size_t kPanelWidth = 2 * kLanes;
+
+/// 24 sums fill AVX-512's 32 registers. The other ISAs have fewer, or need them to emulate a dot
+/// product.
+inline constexpr std::size_t kTileRows = kLanes == 16 ? 12 : 4;
+
+/// Values `index` and up of an array of `count`, with zeros past its end.
+HWY_INLINE Floats load_padded(const float* values, std::size_t index, std::size_t count) {
+  if (HWY_LIKELY(index + kLanes <= count)) return hn::LoadU(kF32, values + index);
+  return index < count ? hn::LoadN(kF32, values + index, count - index) : hn::Zero(kF32);
+}
+
+HWY_INLINE void store_clipped(Floats vector, float* values, std::size_t index, std::size_t count) {
+  if (HWY_LIKELY(index + kLanes <= count)) return hn::StoreU(vector, kF32, values + index);
+  if (index < count) hn::StoreN(vector, kF32, values + index, count - index);
+}
+
+template <class Vector>
+HWY_INLINE void store_words(Vector vector, void* destination) {
+  hn::Store(hn::BitCast(kU8, vector), kU8, static_cast<std::uint8_t*>(destination));
+}
+
+HWY_INLINE Words load_words(const void* source) {
+  return hn::BitCast(kWords, hn::Load(kU8, static_cast<const std::uint8_t*>(source)));
+}
+
+/// Half to even, for magnitudes below 2^22. Cheaper than a conversion that must saturate.
+HWY_INLINE Ints round_to_int(Floats value) {
+  const Floats magic = hn::Set(kF32, 0x1.8p23F);
+  return hn::Sub(hn::BitCast(kI32, hn::Add(value, magic)), hn::BitCast(kI32, magic));
+}
+
+HWY_INLINE float sum_of_squares(const float* values, std::size_t count) {
+  Floats even = hn::Zero(kF32);
+  Floats odd = even;
+  for (std::size_t i = 0; i < count; i += 2 * kLanes) {
+    const Floats first = load_padded(values, i, count);
+    const Floats second = load_padded(values, i + kLanes, count);
+    even = hn::MulAdd(first, first, even);
+    odd = hn::MulAdd(second, second, odd);
+  }
+  return hn::ReduceSum(kF32, hn::Add(even, odd));
+}
+
+HWY_INLINE float inverse_rms(const float* values, std::size_t count, float epsilon) {
+  return 1 / std::sqrt(sum_of_squares(values, count) / static_cast<float>(count) + epsilon);
+}
+
+/// 2^x for x <= 126, to a relative 4e-6, and exactly 1 at 0. Zero, never subnormal, below -126.
+HWY_INLINE Floats exp2(Floats x) {
+  // Adding this leaves round(x) + 127, the exponent field of 2^round(x), in the lowest bits.
+  const Floats magic = hn::Set(kF32, 0x1.8p23F + 127);
+  x = hn::Max(hn::Set(kF32, -127.0F), x);
+  const Floats shifted = hn::Add(x, magic);
+  const Floats fraction = hn::Sub(x, hn::Sub(shifted, magic));
+  Floats power = hn::Set(kF32, 0.00958285F);
+  for (const float coefficient : {0.05590642F, 0.24024099F, 0.69312419F, 1.0F}) {
+    power = hn::MulAdd(power, fraction, hn::Set(kF32, coefficient));
+  }
+  return hn::Mul(power, hn::BitCast(kF32, hn::ShiftLeft<23>(hn::BitCast(kWords, shifted))));
+}
+
+}  // namespace assay::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

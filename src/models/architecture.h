@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backend/backend.h"
+#include "checkpoint/config.h"
+#include "models/model.h"
+
+namespace assay {
+
+class WeightLoader;
+
+/// A tensor that a model needs.
+struct WeightSpec {
+  enum class Role {
+    kVector,     ///< A norm's gain or a bias.
+    kEmbedding,  ///< Looked up, never multiplied.
+    kLayer,
+    kHead,
+  };
+
+  std::string name;  ///< In the checkpoint.
+  Role role;
+  std::vector<std::size_t> shape;
+  std::string part;     ///< What the layers call it, such as "q_proj".
+  std::string tied_to;  ///< The tensor that stands in if the checkpoint lacks this one.
+};
+
+/// What config.json says about a model, validated.
+class Architecture {
+ public:
+  virtual ~Architecture() = default;
+
+  virtual std::vector<WeightSpec> weights() const = 0;
+  virtual AttentionShape attention() const = 0;
+  virtual int context() const = 0;
+
+  virtual std::unique_ptr<Model> load(WeightLoader& loader, std::unique_ptr<Backend> backend,
+                                      int cache_pages) const = 0;
+};
+
+/// Refuses a family that is not known, and any setting that the family's code does not implement.
+std::unique_ptr<const Architecture> read_architecture(const Config& config);
+
+}  // namespace assay

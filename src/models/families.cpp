@@ -1,0 +1,66 @@
+#include <fmt/ranges.h>
+
+#include <array>
+#include <ranges>
+
+#include "models/architecture.h"
+#include "models/decoder.h"
+
+namespace assay {
+namespace {
+
+// Each function gives the defaults and options of transformers' class of that name.
+
+std::unique_ptr<const Architecture> llama(const Config& config) {
+  DecoderConfig decoder = read_decoder_config(config, {.context = 2048});
+  decoder.qkv_bias = decoder.output_bias = config.find<bool>("attention_bias").value_or(false);
+  decoder.mlp_bias = config.find<bool>("mlp_bias").value_or(false);
+  return decoder_architecture(std::move(decoder));
+}
+
+std::unique_ptr<const Architecture> qwen2(const Config& config) {
+  DecoderConfig decoder = read_decoder_config(config, {.context = 32768});
+  decoder.qkv_bias = true;
+  return decoder_architecture(std::move(decoder));
+}
+
+std::unique_ptr<const Architecture> qwen3(const Config& config) {
+  DecoderConfig decoder = read_decoder_config(config, {.context = 32768, .head_width = 128});
+  decoder.qkv_bias = decoder.output_bias = config.find<bool>("attention_bias").value_or(false);
+  decoder.head_norms = true;
+  return decoder_architecture(std::move(decoder));
+}
+
+struct Family {
+  std::string_view model_type;
+  std::string_view architecture;
+  std::unique_ptr<const Architecture> (*read)(const Config&);
+};
+
+constexpr std::array<Family, 3> kFamilies{{
+    {"llama", "LlamaForCausalLM", llama},
+    {"qwen2", "Qwen2ForCausalLM", qwen2},
+    {"qwen3", "Qwen3ForCausalLM", qwen3},
+}};
+
+}  // namespace
+
+std::unique_ptr<const Architecture> read_architecture(const Config& config) {
+  const auto model_type = config.get<std::string>("model_type");
+  const auto* family = std::ranges::find(kFamilies, model_type, &Family::model_type);
+  if (family == kFamilies.end()) {
+    config.reject(
+        "model_type",
+        fmt::format("unknown architecture '{}'; assay runs {}", model_type,
+                    fmt::join(kFamilies | std::views::transform(&Family::model_type), ", ")));
+  }
+  const auto classes = config.find<std::vector<std::string>>("architectures");
+  if (classes && !classes->empty() && std::ranges::count(*classes, family->architecture) == 0) {
+    config.reject("architectures",
+                  fmt::format("unknown architecture '{}'; of this family assay runs {}",
+                              classes->front(), family->architecture));
+  }
+  return family->read(config);
+}
+
+}  // namespace assay

@@ -1,0 +1,68 @@
+#include "models/weight_loader.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "quant/balance.h"
+#include "quant/quantize.h"
+
+namespace assay {
+
+void Embedding::look_up(std::span<const Token> tokens, Rows output) const {
+  for (std::size_t i = 0; i < tokens.size(); ++i)
+    table_.read_row(tokens[i], {output[i], output.width});
+}
+
+FloatMatrix WeightLoader::matrix(const std::string& module) const {
+  const std::string name = module + ".weight";
+  const StoredTensor& tensor = *sources_.at(name).tensor;
+  return {name, *tensor.element, tensor.shape[0], tensor.shape[1], tensor.bytes};
+}
+
+std::vector<float> WeightLoader::vector(const std::string& name) const {
+  const StoredTensor& tensor = *sources_.at(name).tensor;
+  const FloatMatrix row{name, *tensor.element, 1, tensor.shape[0], tensor.bytes};
+  std::vector<float> values(row.columns);
+  row.read_row(0, values);
+  row.require_finite(values);
+  return values;
+}
+
+Embedding WeightLoader::embedding(const std::string& module) const {
+  return {checkpoint_, matrix(module)};
+}
+
+RmsNorm WeightLoader::norm(const std::string& module, float epsilon) const {
+  return {vector(module + ".weight"), epsilon};
+}
+
+std::vector<LinearSpec::Part> WeightLoader::parts(const std::vector<std::string>& modules,
+                                                  const Magnitudes& input) const {
+  std::vector<FloatMatrix> rotated;
+  for (const std::string& module : modules) {
+    if (sources_.at(module + ".weight").format.rotated) rotated.push_back(matrix(module));
+  }
+  std::shared_ptr<const Rotation> rotation;
+  if (!rotated.empty()) {
+    rotation = std::make_shared<const Rotation>(
+        input ? balance(rotated, input(), pool_) : std::vector<float>(rotated.front().columns, 1));
+  }
+
+  std::vector<LinearSpec::Part> parts;
+  for (const std::string& module : modules) {
+    const FloatMatrix source = matrix(module);
+    const std::string bias = module + ".bias";
+    parts.push_back({quantize(source, sources_.at(source.name).format, rotation, pool_),
+                     sources_.contains(bias) ? vector(bias) : std::vector<float>()});
+  }
+  return parts;
+}
+
+std::vector<float> WeightLoader::output_magnitudes(const std::string& module,
+                                                   std::span<const float> input) const {
+  return assay::output_magnitudes(matrix(module), input, pool_);
+}
+
+void WeightLoader::release() const { checkpoint_->release(); }
+
+}  // namespace assay

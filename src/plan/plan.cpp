@@ -1,0 +1,110 @@
+#include "plan/plan.h"
+
+#include <algorithm>
+
+#include "backend/cpu/cpu_backend.h"
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/machine.h"
+#include "checkpoint/hub.h"
+#include "plan/tensor_match.h"
+
+namespace assay {
+namespace {
+
+constexpr std::size_t kMebibyte = 1 << 20;
+constexpr std::size_t kMaxCachePages = 1 << 16;  // By default: four million tokens.
+
+void require_method(const Method& method, Platform platform) {
+  if (method.runs_on(platform)) return;
+  const std::string names = method_names(platform);
+  if (names.empty()) {
+    refuse("--hardware_platform {}: this build has no kernels for it; use cpu", name_of(platform));
+  }
+  refuse("--quant_type {} does not run on --hardware_platform {}, which has: {}", method.name,
+         name_of(platform), names);
+}
+
+std::unique_ptr<const Architecture> read_config(const std::filesystem::path& folder) {
+  const Config config = Config::read(folder / "config.json");
+  if (config.has("quantization_config")) {
+    config.reject(
+        "quantization_config",
+        "the checkpoint is already quantized; give the unquantized model and --quant_type");
+  }
+  return read_architecture(config);
+}
+
+}  // namespace
+
+void require_runnable(Platform platform) {
+  if (platform == Platform::kCpu) return;
+  refuse("--hardware_platform {}: this build runs on cpu alone", name_of(platform));
+}
+
+Plan::Plan(const ModelOptions& options) : platform_(options.platform) {
+  require_method(*options.method, platform_);
+  // A model that cannot run is refused before its weights are downloaded.
+  read_config(locate_model(options.model_dir, ModelFiles::kConfig));
+  folder_ = locate_model(options.model_dir, ModelFiles::kAll);
+  architecture_ = read_config(folder_);
+  checkpoint_ = std::make_shared<const Checkpoint>(folder_);
+
+  const std::vector<WeightSpec> weights = architecture_->weights();
+  const std::vector<const StoredTensor*> tensors = match_tensors(weights, *checkpoint_, folder_);
+  for (std::size_t i = 0; i < weights.size(); ++i) add(weights[i], *tensors[i], *options.method);
+  size_cache(options.cache_tokens);
+}
+
+void Plan::add(const WeightSpec& weight, const StoredTensor& tensor, const Method& method) {
+  using enum WeightSpec::Role;
+  Format format = unquantized(*tensor.element);
+  if (weight.role == kLayer || weight.role == kHead) {
+    const std::optional<Format>& chosen = weight.role == kLayer ? method.layers : method.head;
+    const bool left_out = !chosen && method.layers;
+    format = chosen.value_or(format);
+    matrices_.push_back({weight, left_out ? &methods().front() : &method,
+                         left_out ? fmt::format("{} leaves it", method.name) : "--quant_type",
+                         format});
+  }
+  sources_.emplace(weight.name, WeightSource{&tensor, format});
+}
+
+void Plan::size_cache(std::optional<int> tokens) {
+  const std::size_t page = cpu::cache_page_bytes(architecture_->attention());
+  const std::size_t memory = available_memory();
+  const std::size_t spare = memory - std::min(memory, weight_bytes());
+  cache_pages_ = tokens ? divide_up(*tokens, kPageTokens)
+                        : std::clamp<std::size_t>(spare / 2 / page, 1, kMaxCachePages);
+  if (platform_ == Platform::kCpu && cache_bytes() > spare) {
+    refuse(
+        "the weights ({} MiB) and a cache of {} tokens ({} MiB) do not fit in this machine's {} "
+        "MiB; "
+        "choose a smaller --quant_type or --max_total_token_num",
+        weight_bytes() / kMebibyte, cache_tokens(), cache_bytes() / kMebibyte, memory / kMebibyte);
+  }
+}
+
+std::size_t Plan::weight_bytes() const {
+  std::size_t bytes = 0;
+  for (const PlannedMatrix& matrix : matrices_) bytes += matrix.bytes();
+  return bytes;
+}
+
+double Plan::bits_per_weight() const {
+  std::size_t weights = 0;
+  for (const PlannedMatrix& matrix : matrices_) weights += matrix.weights();
+  return 8.0 * static_cast<double>(weight_bytes()) / static_cast<double>(weights);
+}
+
+std::size_t Plan::cache_bytes() const {
+  return cache_pages_ * cpu::cache_page_bytes(architecture_->attention());
+}
+
+std::unique_ptr<Model> Plan::load(WorkerPool& pool) const {
+  require_runnable(platform_);
+  WeightLoader loader(checkpoint_, sources_, pool);
+  return architecture_->load(loader, cpu::make_backend(pool), static_cast<int>(cache_pages_));
+}
+
+}  // namespace assay

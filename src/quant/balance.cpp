@@ -1,0 +1,78 @@
+#include "quant/balance.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace assay {
+namespace {
+
+// Fixed, so that the sums do not depend on the number of threads.
+constexpr std::size_t kStrips = 16;
+
+/// Calls `visit(strip, row, values)` for each row, in order within a strip.
+template <class Visit>
+void for_each_row(const FloatMatrix& matrix, WorkerPool& pool, const Visit& visit) {
+  pool.for_each(kStrips, [&](std::size_t strip, int /*worker*/) {
+    std::vector<float> values(matrix.columns);
+    const std::size_t end = matrix.rows * (strip + 1) / kStrips;
+    for (std::size_t row = matrix.rows * strip / kStrips; row < end; ++row) {
+      matrix.read_row(row, values);
+      visit(strip, row, values);
+    }
+  });
+}
+
+std::vector<float> column_norms(std::span<const FloatMatrix> matrices, WorkerPool& pool) {
+  const std::size_t columns = matrices.front().columns;
+  std::vector<float> squares(kStrips * columns);
+  for (const FloatMatrix& matrix : matrices) {
+    for_each_row(matrix, pool, [&](std::size_t strip, std::size_t, std::span<const float> values) {
+      for (std::size_t i = 0; i < columns; ++i)
+        squares[strip * columns + i] += values[i] * values[i];
+    });
+    matrix.require_finite(squares);
+  }
+  std::vector<float> norms(columns);
+  for (std::size_t i = 0; i < squares.size(); ++i) norms[i % columns] += squares[i];
+  for (float& norm : norms) norm = std::sqrt(norm);
+  return norms;
+}
+
+/// Magnitudes relative to their mean, with a floor: an estimate near zero is not to be trusted.
+std::vector<float> profile(std::span<const float> magnitudes) {
+  constexpr float kFloor = 0.05F;
+  std::vector<float> relative(magnitudes.size());
+  std::ranges::transform(magnitudes, relative.begin(), [](float value) { return std::abs(value); });
+  const double mean = std::accumulate(relative.begin(), relative.end(), 0.0) / relative.size();
+  for (float& value : relative) value = kFloor + (mean > 0 ? value / mean : 0);
+  return relative;
+}
+
+}  // namespace
+
+std::vector<float> balance(std::span<const FloatMatrix> matrices,
+                           std::span<const float> input_magnitudes, WorkerPool& pool) {
+  std::vector<float> factors = profile(input_magnitudes);
+  const std::vector<float> weights = profile(column_norms(matrices, pool));
+  for (std::size_t i = 0; i < factors.size(); ++i) factors[i] = std::sqrt(factors[i] / weights[i]);
+  return factors;
+}
+
+std::vector<float> output_magnitudes(const FloatMatrix& matrix,
+                                     std::span<const float> input_magnitudes, WorkerPool& pool) {
+  std::vector<float> magnitudes(matrix.rows);
+  for_each_row(matrix, pool, [&](std::size_t, std::size_t row, std::span<const float> values) {
+    float squares = 0;
+#pragma omp simd reduction(+ : squares)
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      const float term = values[i] * input_magnitudes[i];
+      squares += term * term;
+    }
+    magnitudes[row] = std::sqrt(squares);
+  });
+  matrix.require_finite(magnitudes);
+  return magnitudes;
+}
+
+}  // namespace assay

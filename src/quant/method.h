@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "quant/format.h"
+
+namespace assay {
+
+enum class Platform { kCpu, kCuda, kMusa };
+
+std::string_view name_of(Platform platform);
+
+/// Ignores letter case. An unknown name is refused with the valid ones.
+Platform parse_platform(std::string_view name);
+
+/// A row of the one table that help, parsing, validation and loading all read.
+struct Method {
+  std::string_view name;
+  std::vector<std::string_view> aliases;
+  std::string_view summary;
+  std::optional<Format> layers;  ///< Empty: as the checkpoint stores them.
+  std::optional<Format> head;
+  std::vector<Platform> platforms;
+
+  bool runs_on(Platform platform) const;
+};
+
+std::span<const Method> methods();
+
+/// "none, w8a8, ...", for help and errors. Without a platform, the methods of them all.
+std::string method_names(std::optional<Platform> platform = {});
+
+/// Ignores letter case. An unknown name is refused with what it may have meant and the valid ones.
+const Method& parse_method(std::string_view name);
+
+}  // namespace assay
