@@ -30,9 +30,8 @@ assay_tests(checkpoint assay_boost)
 
 assay_tests(backend)
 
-assay_tests(models)
-
 assay_tests(plan)
+assay_probe(logits assay_plan)
 
 assay_tests(engine)
 

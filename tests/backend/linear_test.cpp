@@ -1,0 +1,197 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <list>
+
+#include "backend/cpu/cpu_backend.h"
+#include "quant/quantize.h"
+#include "support/every_isa.h"
+#include "support/random_weights.h"
+#include "support/refusal.h"
+
+namespace assay::testing {
+namespace {
+
+using enum Element;
+using Output = LinearSpec::Output;
+
+const std::vector<Format> kFormats{unquantized(kFloat32), unquantized(kFloat16),  unquantized(kBFloat16),
+                                   {kInt8, kInt8},        {kInt8, kInt8, true}, {kInt4, kInt8, true}};
+
+/// A value, and how far a right kernel may be from it.
+struct Expected {
+  double value = 0;
+  double tolerance = 0;
+};
+
+/// A random layer, with the plain definition of what it computes.
+class Layer {
+ public:
+  struct Shape {
+    std::vector<Format> formats;
+    std::size_t rows;
+    std::size_t columns;
+    Output output = Output::kConcatenate;
+    bool norm_and_bias = false;
+  };
+
+  explicit Layer(const Shape& shape) : columns_(shape.columns) {
+    WorkerPool pool(1);
+    const auto rotation = std::make_shared<Rotation>(normal_values(columns_, 1, 0.1F, 1));
+    spec_.output = shape.output;
+    if (shape.norm_and_bias) spec_.norm = {normal_values(columns_, 2, 0.3F, 1), 1e-2F};
+    for (const Format format : shape.formats) {
+      const auto seed = static_cast<unsigned>(3 + sources_.size());
+      sources_.emplace_back(normal_values(shape.rows * columns_, seed, 0.1F), columns_,
+                            is_integer(format.weights) ? kFloat32 : format.weights);
+      spec_.parts.push_back({quantize(sources_.back().view(), format, rotation, pool),
+                             normal_values(shape.norm_and_bias ? shape.rows : 0, seed)});
+    }
+    width_ = shape.rows * (shape.output == Output::kSwiglu ? 1 : shape.formats.size());
+  }
+
+  std::size_t width() const { return width_; }
+
+  std::vector<float> run(std::vector<float> input, int threads) const {
+    WorkerPool pool(threads);
+    const auto backend = cpu::make_backend(pool);
+    const std::size_t count = input.size() / columns_;
+    std::vector<float> output(count * width_, kHeld);
+    backend->load(spec_)->apply({input.data(), count, columns_}, {output.data(), count, width_});
+    return output;
+  }
+
+  std::vector<Expected> expect(std::span<const float> input) const {
+    std::vector<Expected> results;
+    for (const LinearSpec::Part& part : spec_.parts) append_product(part, input, results);
+    for (std::size_t i = 0; i < width_; ++i) {
+      if (spec_.output == Output::kAccumulate) results[i].value += kHeld;
+      if (spec_.output != Output::kSwiglu) continue;
+      const auto [gate, gate_tolerance] = results[i];
+      const auto [up, up_tolerance] = results[i + width_];
+      const double silu = gate / (1 + std::exp(-gate));  // Its slope stays below 1.1.
+      results[i] = {silu * up, 1.1 * gate_tolerance * (std::abs(up) + up_tolerance) + std::abs(silu) * up_tolerance};
+    }
+    results.resize(width_);
+    return results;
+  }
+
+ private:
+  static constexpr float kHeld = 0.5F;
+
+  /// Rounds as the format does. Returns the largest step between two representable values.
+  static float round_activations(Element element, std::vector<float>& values) {
+    if (element == kFloat32) return 0;
+    if (element == kInt8) {
+      std::vector<std::int8_t> integers(values.size());
+      const float scale = quantize_int8(values, integers.data());
+      std::ranges::transform(integers, values.begin(), [&](float integer) { return integer * scale; });
+      return scale;
+    }
+    float step = 0;
+    for (float& value : values) {
+      const auto bits = std::bit_cast<std::uint32_t>(value);
+      value = std::bit_cast<float>((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000);
+      step = std::max(step, std::abs(value) / 128);
+    }
+    return step;
+  }
+
+  void append_product(const LinearSpec::Part& part, std::span<const float> input,
+                      std::vector<Expected>& results) const {
+    const Matrix& matrix = part.matrix;
+    std::vector<float> x(input.begin(), input.end());
+    if (spec_.norm) {
+      const double rms = std::sqrt(dot(x, x) / static_cast<double>(columns_) + spec_.norm->epsilon);
+      for (std::size_t i = 0; i < columns_; ++i) x[i] = static_cast<float>(x[i] / rms * spec_.norm->gain[i]);
+    }
+    x.resize(stored_columns(matrix.format, columns_));
+    if (matrix.rotation) matrix.rotation->apply(Rotation::Side::kActivations, x);
+    const float step = round_activations(matrix.format.activations, x);
+
+    for (std::size_t row = 0; row < matrix.rows; ++row) {
+      const std::vector<float> weights = dequantize_row(matrix, row);
+      // Float32 sums, and one activation on a tie that rounds the other way.
+      const double tolerance = 1e-5 * (1 + std::sqrt(dot(x, x) * dot(weights, weights))) +
+                               step * std::max(std::ranges::max(weights), -std::ranges::min(weights));
+      results.push_back({dot(x, weights) + (part.bias.empty() ? 0 : part.bias[row]), tolerance});
+    }
+  }
+
+  std::size_t columns_;
+  std::size_t width_;
+  std::list<OwnedMatrix> sources_;
+  LinearSpec spec_;
+};
+
+void expect_reference(const Layer::Shape& shape, std::size_t tokens) {
+  SCOPED_TRACE(fmt::format("{}, {} x {}, {} tokens", describe(shape.formats[0]), shape.rows, shape.columns, tokens));
+  const Layer layer(shape);
+  const std::vector<float> input = normal_values(tokens * shape.columns, 9);
+  std::vector<Expected> expected;
+  for (std::size_t token = 0; token < tokens; ++token) {
+    std::ranges::copy(layer.expect(std::span(input).subspan(token * shape.columns, shape.columns)),
+                      std::back_inserter(expected));
+  }
+  on_every_isa([&] {
+    const std::vector<float> output = layer.run(input, 2);
+    for (std::size_t i = 0; i < output.size(); ++i) {
+      ASSERT_NEAR(output[i], expected[i].value, expected[i].tolerance) << "at " << i;
+    }
+  });
+}
+
+TEST(Linear, EqualsDequantizeThenMultiply) {
+  for (const Format format : kFormats) {
+    // Every path through the rotation: no window, windows of 2 to 64 blocks, with and without a tail.
+    for (const std::size_t columns : {1, 37, 128, 300, 576, 1100, 4200}) {
+      expect_reference({{format}, 33, columns}, columns < 500 ? 14 : 2);
+    }
+  }
+}
+
+TEST(Linear, FusesNormBiasAndEachKindOfOutput) {
+  for (const Format format : kFormats) {
+    for (const Output output : {Output::kConcatenate, Output::kAccumulate, Output::kSwiglu}) {
+      expect_reference({{format, format}, 45, 100, output, true}, 13);
+    }
+  }
+}
+
+TEST(Linear, PartsMayDifferInFormat) {
+  expect_reference({kFormats, 21, 100, Output::kConcatenate, true}, 5);
+  expect_reference({{kFormats[5], kFormats[2]}, 21, 100, Output::kSwiglu, true}, 5);
+}
+
+TEST(Linear, ATokensBitsDoNotDependOnItsBatchOrOnThreads) {
+  constexpr std::size_t kColumns = 200;
+  const std::vector<float> input = normal_values(150 * kColumns, 9);
+  for (const Format format : kFormats) {
+    const Layer layer({{format, format}, 40, kColumns, Output::kSwiglu, true});
+    on_every_isa([&] {
+      const std::vector<float> all = layer.run(input, 3);
+      for (std::size_t count = 1; count <= 14; ++count) {
+        EXPECT_EQ(layer.run({input.end() - count * kColumns, input.end()}, 1),
+                  std::vector(all.end() - count * layer.width(), all.end()))
+            << describe(format) << ", " << count << " tokens";
+      }
+    });
+  }
+}
+
+TEST(Linear, ZeroGivesZeroAndNanIsNotHidden) {
+  std::vector<float> input(2 * 70);
+  input[100] = std::nanf("");
+  for (const Format format : kFormats) {
+    on_every_isa([&] {
+      EXPECT_THAT(Layer({{format}, 1, 70}).run(input, 1), ::testing::ElementsAre(0, ::testing::IsNan()));
+    });
+  }
+}
+
+TEST(Isa, OneThatIsMissingIsRefusedWithTheChoices) {
+  EXPECT_THAT([] { cpu::select_isa("mmx"); }, refused_with("'mmx'", "portable"));
+}
+
+}  // namespace
+}  // namespace assay::testing

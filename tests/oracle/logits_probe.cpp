@@ -1,0 +1,33 @@
+// usage: logits_probe MODEL METHOD ISA|best TOKEN...
+// Writes every position's logits to standard output as float32.
+
+#include <cstdio>
+#include <iostream>
+#include <numeric>
+#include <string>
+
+#include "backend/cpu/isa.h"
+#include "base/arithmetic.h"
+#include "base/machine.h"
+#include "plan/plan.h"
+
+int main(int argc, char** argv) try {
+  using namespace assay;
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  if (arguments.at(2) != "best") cpu::select_isa(arguments[2]);
+  WorkerPool pool(available_cores());
+  const auto model = Plan({.model_dir = arguments[0], .method = &parse_method(arguments[1])}).load(pool);
+
+  Batch batch;
+  for (const std::string& token : std::span(arguments).subspan(3)) batch.tokens.push_back(std::stoi(token));
+  const int count = static_cast<int>(batch.tokens.size());
+  std::vector<PageId> pages(divide_up(count, kPageTokens));
+  std::iota(pages.begin(), pages.end(), 0);
+  batch.segments = {{0, count, count, pages}};
+  model->forward(batch);
+  const std::span<const float> logits = model->logits(0, count);
+  std::fwrite(logits.data(), sizeof(float), logits.size(), stdout);
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 2;
+}

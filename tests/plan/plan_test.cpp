@@ -1,0 +1,131 @@
+#include "plan/plan.h"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+#include "support/refusal.h"
+#include "support/tiny_model.h"
+
+namespace assay::testing {
+namespace {
+
+using Tensors = std::vector<TensorToWrite>;
+
+Plan plan_of(const TinyModel& model, std::string_view method = "none") {
+  return Plan({.model_dir = model.path(), .method = &parse_method(method)});
+}
+
+TensorToWrite& named(Tensors& tensors, std::string_view name) {
+  return *std::ranges::find(tensors, name, &TensorToWrite::name);
+}
+
+std::vector<float> logits_of(const Plan& plan) {
+  WorkerPool pool(2);
+  const auto model = plan.load(pool);
+  const std::array<PageId, 1> pages{0};
+  model->forward({{3, 1, 4, 1, 5, 9, 2, 6}, {{0, 8, 8, pages}}});
+  const std::span<const float> logits = model->logits(0, 8);
+  return {logits.begin(), logits.end()};
+}
+
+TEST(Plan, CountsTrueBits) {
+  const TinyModel model({{"hidden_size", "128"}, {"intermediate_size", "128"}, {"head_dim", "64"}, {"num_attention_heads", "2"}});
+  EXPECT_EQ(plan_of(model).bits_per_weight(), 16);
+  EXPECT_EQ(plan_of(model, "q8").bits_per_weight(), 8 + 32.0 / 128);
+  EXPECT_EQ(plan_of(model, "q4").matrices().front().bytes(), 128 * (128 * 4.5 + 32) / 8);
+}
+
+TEST(Plan, LightLlmsMethodLeavesTheHeadAlone) {
+  const Plan plan = plan_of(TinyModel(), "w8a8");
+  EXPECT_EQ(plan.matrices().size(), 2 * 7 + 1);
+  EXPECT_EQ(plan.matrices().front().format, (Format{Element::kInt8, Element::kInt8}));
+  EXPECT_EQ(plan.matrices().back().method->name, "none");
+  EXPECT_EQ(plan.matrices().back().format, unquantized(Element::kBFloat16));
+}
+
+TEST(Plan, EveryMethodRunsOnEveryFamilyAndStaysNearTheOriginal) {
+  for (const char* family : {"\"llama\"", "\"qwen2\"", "\"qwen3\""}) {
+    const TinyModel model({{"model_type", family}, {"attention_bias", "true"}, {"mlp_bias", "true"}});
+    const std::vector<float> exact = logits_of(plan_of(model));
+    for (const Method& method : methods()) {
+      const std::vector<float> logits = logits_of(plan_of(model, method.name));
+      const double cosine = dot(exact, logits) / std::sqrt(dot(exact, exact) * dot(logits, logits));
+      const bool narrow = method.layers && bits_of(method.layers->weights) < 8;
+      EXPECT_GT(cosine, narrow ? 0.97 : 0.999) << family << ' ' << method.name;
+    }
+  }
+}
+
+TEST(Plan, RefusesSettingsThatWouldBeIgnored) {
+  const std::vector<std::array<std::string, 3>> cases{
+      {"model_type", R"("mamba")", "unknown architecture 'mamba'; assay runs llama, qwen2, qwen3"},
+      {"architectures", R"(["LlamaForSequenceClassification"])", "LlamaForCausalLM"},
+      {"hidden_act", R"("gelu")", "'gelu' is not supported"},
+      {"use_sliding_window", "true", "sliding-window"},
+      {"layer_types", R"(["full_attention", "sliding_attention"])", "'sliding_attention'"},
+      {"rope_scaling", R"({"rope_type": "yarn"})", "'yarn' is not supported"},
+      {"rope_scaling", R"({"type": "llama3"})", "factor"},
+      {"rope_theta", "0", "not a positive number"},
+      {"partial_rotary_factor", "0.5", "only 1"},
+      {"quantization_config", R"({"quant_method": "awq"})", "already quantized"},
+      {"num_key_value_heads", "4", "does not divide"},
+      {"head_dim", "21", "is odd"},
+      {"head_dim", "512", "1 to 256"},
+      {"num_hidden_layers", "0", "outside the range"},
+      {"hidden_size", "null", "is missing"},
+  };
+  for (const auto& [key, value, reason] : cases) {
+    TinyModel model;
+    model.configure({{key, value}});
+    EXPECT_THAT([&] { plan_of(model); }, refused_with("config.json", key, reason));
+  }
+}
+
+TEST(Plan, ListsEveryTensorThatDoesNotFit) {
+  TinyModel model;
+  model.edit_tensors([](Tensors& tensors) {
+    named(tensors, "model.norm.weight").name = "extra.weight";
+    named(tensors, "model.layers.1.mlp.up_proj.weight").shape = {72, 150};
+    named(tensors, "model.layers.0.mlp.up_proj.weight").dtype = "I16";
+  });
+  EXPECT_THAT([&] { plan_of(model); },
+              refused_with("'model.norm.weight' is missing", "'extra.weight' has no place",
+                           "has shape [72, 150], not [150, 72]", "is I16"));
+}
+
+TEST(Plan, AnUntiedHeadMustBeStored) {
+  TinyModel model;
+  model.configure({{"tie_word_embeddings", "false"}});
+  EXPECT_THAT([&] { plan_of(model); }, refused_with("'lm_head.weight' is missing"));
+}
+
+TEST(Plan, WeightsThatAreNotFiniteAreNotQuantized) {
+  for (const char* name : {"model.layers.1.mlp.down_proj.weight", "model.layers.0.self_attn.v_proj.weight"}) {
+    TinyModel model;
+    model.edit_tensors([&](Tensors& tensors) { named(tensors, name).bytes.replace(10, 2, "\xC0\x7F"); });
+    for (const char* method : {"w8a8", "q8", "q4"}) {
+      EXPECT_THAT([&] { logits_of(plan_of(model, method)); }, refused_with(name, "NaN"));
+    }
+  }
+}
+
+TEST(Plan, JudgesOtherPlatformsButDoesNotRunThem) {
+  const TinyModel model;
+  const auto on = [&](Platform platform, std::string_view method) {
+    return Plan({.model_dir = model.path(), .method = &parse_method(method), .platform = platform});
+  };
+  EXPECT_EQ(on(Platform::kMusa, "none").bits_per_weight(), 16);
+  EXPECT_THAT([&] { logits_of(on(Platform::kMusa, "none")); }, refused_with("cpu alone"));
+  EXPECT_THAT([&] { on(Platform::kMusa, "q8"); }, refused_with("q8", "musa", "none"));
+  EXPECT_THAT([&] { on(Platform::kCuda, "none"); }, refused_with("cuda", "use cpu"));
+}
+
+TEST(Plan, RefusesACacheThatCannotFit) {
+  const TinyModel model({{"num_key_value_heads", "6"}, {"head_dim", "256"}});
+  EXPECT_THAT([&] { Plan({.model_dir = model.path(), .cache_tokens = 1 << 30}); },
+              refused_with("do not fit", "--max_total_token_num"));
+}
+
+}  // namespace
+}  // namespace assay::testing

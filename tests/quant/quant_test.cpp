@@ -1,0 +1,125 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "quant/balance.h"
+#include "quant/method.h"
+#include "quant/quantize.h"
+#include "support/random_weights.h"
+#include "support/refusal.h"
+
+namespace assay::testing {
+namespace {
+
+using enum Element;
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::FloatNear;
+using Side = Rotation::Side;
+
+constexpr std::array<std::size_t, 8> kWidths{1, 64, 100, 192, 512, 576, 960, 4864};
+
+std::vector<float> rotated(const Rotation& rotation, Side side, std::vector<float> values) {
+  values.resize(rotation.width());
+  rotation.apply(side, values);
+  return values;
+}
+
+/// The mean squared error of quantizing unit normal values.
+double noise_of(Format format) {
+  WorkerPool pool(1);
+  const std::vector<float> values = normal_values(64 * 576, 1);
+  const Matrix matrix = quantize(OwnedMatrix(values, 576).view(), format, nullptr, pool);
+  double squares = 0;
+  for (std::size_t row = 0; row < matrix.rows; ++row) {
+    const std::vector<float> restored = dequantize_row(matrix, row);
+    for (std::size_t i = 0; i < 576; ++i) squares += std::pow(restored[i] - values[row * 576 + i], 2);
+  }
+  return squares / static_cast<double>(values.size());
+}
+
+TEST(Element, WidensFloat16Exactly) {
+  const std::array<std::uint16_t, 6> bits{0x3C00, 0xC000, 0x7BFF, 0x0001, 0x03FF, 0xFC00};
+  std::array<float, 6> values{};
+  widen(kFloat16, std::as_bytes(std::span(bits)).data(), values);
+  EXPECT_THAT(values, ElementsAre(1, -2, 65504, 0x1p-24F, 0x3FFp-24F, -std::numeric_limits<float>::infinity()));
+}
+
+TEST(Rotation, KeepsDotProductsAtAnyWidthAndBalance) {
+  for (const std::size_t width : kWidths) {
+    const Rotation rotation(normal_values(width, 1, 0.2F, 2));
+    const std::vector<float> weights = normal_values(width, 2);
+    const std::vector<float> input = normal_values(width, 3);
+    EXPECT_NEAR(dot(rotated(rotation, Side::kWeights, weights), rotated(rotation, Side::kActivations, input)),
+                dot(weights, input), 1e-5 * std::sqrt(width));
+  }
+}
+
+TEST(Rotation, SpreadsAnOutlierWhereverItIs) {
+  for (const std::size_t width : kWidths) {
+    const Rotation rotation(std::vector<float>(width, 1));
+    for (std::size_t column = 0; column < width; column += 37) {
+      std::vector<float> spike(width);
+      spike[column] = 1;
+      // Within four deviations of noise that fills the window.
+      EXPECT_THAT(rotated(rotation, Side::kActivations, spike), Each(FloatNear(0, 4 / std::sqrt(rotation.window()))));
+    }
+  }
+}
+
+TEST(Quantize, Int8HasLightLlmsScaleAndRoundsHalfToEven) {
+  std::array<std::int8_t, 5> integers{};
+  EXPECT_EQ(quantize_int8(std::array{-254.0F, 1.0F, 3.0F, 5.0F, 5.1F}, integers.data()), 2);
+  EXPECT_THAT(integers, ElementsAre(-127, 0, 2, 2, 3));
+}
+
+TEST(Quantize, NoiseIsNearTheLimitOfEachWidth) {
+  // A row of 576 normal values peaks near 3.3, and rounding noise is a twelfth of a step squared.
+  EXPECT_LT(noise_of({kInt8, kInt8}), std::pow(3.4 / 127, 2) / 12);
+  // Sixteen levels from the least to the greatest of 32 values, 4.14 apart, would give this.
+  EXPECT_LT(noise_of({kInt4, kInt8}), 0.85 * std::pow(4.14 / 15, 2) / 12);
+}
+
+TEST(Quantize, GridsStayWithinAByteAndDegenerateRowsSurvive) {
+  WorkerPool pool(2);
+  std::vector<float> values = normal_values(5 * 64, 1);
+  std::fill_n(values.begin(), 64, 0);
+  std::fill_n(values.begin() + 64, 64, -3);
+  std::fill_n(values.begin() + 128, 64, 3);
+  values[200] = 1e6;
+  const Matrix matrix = quantize(OwnedMatrix(values, 64).view(), {kInt4, kInt8}, nullptr, pool);
+  for (const Grid grid : matrix.grids) EXPECT_LE(grid.base + 15 * grid.step, 255);
+  EXPECT_THAT(dequantize_row(matrix, 0), Each(0));
+  EXPECT_THAT(dequantize_row(matrix, 1), Each(FloatNear(-3, 1e-6F)));
+  EXPECT_THAT(dequantize_row(matrix, 2), Each(FloatNear(3, 1e-6F)));
+}
+
+TEST(Balance, MovesHalfOfALargeInputIntoTheWeights) {
+  WorkerPool pool(2);
+  const OwnedMatrix ones(std::vector<float>(40 * 2, 1), 2);
+  const std::vector<float> factors = balance(std::array{ones.view()}, std::array{-4.0F, 1.0F}, pool);
+  EXPECT_NEAR(factors[0] / factors[1], 2, 0.1);
+  EXPECT_THAT(output_magnitudes(ones.view(), std::array{3.0F, 4.0F}, pool), Each(5));
+}
+
+TEST(Balance, IsNeutralWhenAllIsZero) {
+  WorkerPool pool(1);
+  const std::vector<float> zeros(4);
+  EXPECT_THAT(balance(std::array{OwnedMatrix(zeros, 4).view()}, zeros, pool), Each(1));
+}
+
+TEST(Method, NamesAndAliasesIgnoreCase) {
+  EXPECT_EQ(parse_method("Q8").name, "q8");
+  EXPECT_EQ(parse_method("W8A8-vLLM").name, "w8a8");
+  EXPECT_EQ(parse_platform("MUSA"), Platform::kMusa);
+}
+
+TEST(Method, AnUnknownNameIsToldWhatItMayHaveMeant) {
+  EXPECT_THAT([] { parse_method("INT8"); }, refused_with("did you mean 'w8a8' or 'q8'?", method_names()));
+  EXPECT_THAT([] { parse_method("w8a9"); }, refused_with("did you mean 'w8a8'?"));
+  EXPECT_THAT([] { parse_method("awq"); }, refused_with("'awq'. Valid names: none"));
+}
+
+}  // namespace
+}  // namespace assay::testing
