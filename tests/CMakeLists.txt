@@ -25,6 +25,7 @@ assay_tests(base)
 assay_tests(quant)
 
 assay_tests(text)
+assay_probe(tokenizer assay_text)
 
 assay_tests(checkpoint assay_boost)
 

@@ -20,6 +20,14 @@ class Detokenizer {
 
   /// What was held back, as U+FFFD.
   std::string finish();
+
+ private:
+  void take(unsigned char byte, std::string& text);
+
+  Tokenizer tokenizer_;
+  SpecialTokens special_;
+  int spaces_to_strip_;
+  std::string partial_;  ///< The valid start of a character.
 };
 
 std::string decode(const Tokenizer& tokenizer, std::span<const Token> tokens,

@@ -11,6 +11,9 @@
 #include "base/token.h"
 
 namespace assay {
+namespace tokenizing {
+class Decoder;
+}
 
 /// Whether encoding adds the tokens that the tokenizer puts around a text, such as BOS. A rendered
 /// chat template has its own.
@@ -19,7 +22,7 @@ enum class AddSpecialTokens : bool { kNo, kYes };
 /// A Hugging Face BPE tokenizer. Immutable, cheap to copy and safe to share between threads.
 class Tokenizer {
  public:
-  /// Reads tokenizer.json and, if there is one, tokenizer_config.json.
+  /// Reads tokenizer.json, and applies the files beside it as transformers does.
   static Tokenizer load(const std::filesystem::path& folder);
 
   /// Refuses invalid UTF-8.
@@ -36,6 +39,9 @@ class Tokenizer {
   std::optional<Token> eos() const;
 
  private:
+  friend class Detokenizer;
+  const tokenizing::Decoder& decoder() const;
+
   struct Parts;
   std::shared_ptr<const Parts> parts_;
 };
