@@ -1,0 +1,127 @@
+#include "text/chat_template.h"
+
+#include <cstdint>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/mapped_file.h"
+#include "text/jinja/template.h"
+
+namespace assay {
+namespace {
+
+namespace fs = std::filesystem;
+
+jinja::Value to_value(const Json& json) {
+  if (json.is_string()) return json.get<std::string>();
+  if (json.is_boolean()) return json.get<bool>();
+  if (json.is_number_unsigned()) return json.get<std::uint64_t>();
+  if (json.is_number_integer()) return json.get<std::int64_t>();
+  if (json.is_number_float()) return json.get<double>();
+  if (json.is_array()) {
+    jinja::Values items;
+    for (const Json& item : json) items.push_back(to_value(item));
+    return items;
+  }
+  if (json.is_object()) {
+    jinja::Dict dict;
+    for (const auto& [key, item] : json.items()) dict.set(key, to_value(item));
+    return dict;
+  }
+  return jinja::None{};
+}
+
+Json read_object_if_present(const fs::path& path) {
+  if (!fs::exists(path)) return Json::object();
+  Json object = read_json(path);
+  if (!object.is_object()) refuse("{}: expected a JSON object", path.string());
+  return object;
+}
+
+/// Adds bos_token and the like, each saved as a string or as an object with its `content`.
+void add_special_tokens(const Json& settings, jinja::Namespace& variables) {
+  const auto add = [&](const std::string& name, const Json& token) {
+    const Json& text = token.contains("content") ? token["content"] : token;
+    if (text.is_string()) variables[name] = to_value(text);
+    if (text.is_null()) variables.erase(name);
+  };
+  for (const auto& [key, setting] : settings.items()) {
+    if (key.ends_with("_token")) add(key, setting);
+    if (key == "extra_special_tokens" && setting.is_object()) {
+      for (const auto& [name, token] : setting.items()) add(name, token);
+    }
+  }
+}
+
+/// The template called `name`. Files of templates hide all those in tokenizer_config.json.
+std::optional<jinja::Template> find_template(const fs::path& folder, const Json& config,
+                                             const std::string& name) {
+  const fs::path main_file = "chat_template.jinja";
+  const fs::path file = name == "default" ? main_file.string()
+                                          : fmt::format("additional_chat_templates/{}.jinja", name);
+  // A refusal may reach a client, so it names the file without the folder.
+  if (fs::exists(folder / file)) return jinja::Template(MappedFile(folder / file).text(), file);
+  const auto saved = config.find("chat_template");
+  if (fs::exists(folder / main_file) || saved == config.end() || saved->is_null()) return {};
+
+  const Json entries =
+      saved->is_array() ? *saved : Json::array({{{"name", "default"}, {"template", *saved}}});
+  for (const Json& entry : entries) {
+    if (!entry.contains("name") || !entry.contains("template") || !entry["template"].is_string()) {
+      refuse("{}: chat_template must be a string, or a list of objects with a name and a template",
+             (folder / "tokenizer_config.json").string());
+    }
+    if (entry["name"] != name) continue;
+    return jinja::Template(entry["template"].get<std::string>(),
+                           saved->is_array() ? "chat_template." + name : "chat_template");
+  }
+  if (name == "default") {
+    refuse("{}: no chat template is named 'default'; save the one to use as chat_template.jinja",
+           (folder / "tokenizer_config.json").string());
+  }
+  return {};
+}
+
+}  // namespace
+
+struct ChatTemplate::Parts {
+  jinja::Template standard;
+  std::optional<jinja::Template> with_tools;
+  jinja::Namespace defaults;
+};
+
+std::optional<ChatTemplate> ChatTemplate::load(const fs::path& folder) {
+  const Json config = read_object_if_present(folder / "tokenizer_config.json");
+  auto standard = find_template(folder, config, "default");
+  if (!standard) return std::nullopt;
+
+  jinja::Namespace defaults{{"tools", jinja::None{}}, {"documents", jinja::None{}}};
+  add_special_tokens(config, defaults);
+  // transformers reads the older file only beside a configuration of the older kind.
+  if (!config.contains("added_tokens_decoder")) {
+    add_special_tokens(read_object_if_present(folder / "special_tokens_map.json"), defaults);
+  }
+  ChatTemplate result;
+  result.parts_ = std::make_shared<const Parts>(
+      Parts{std::move(*standard), find_template(folder, config, "tool_use"), std::move(defaults)});
+  return result;
+}
+
+std::string ChatTemplate::render(const Json& messages, bool add_generation_prompt,
+                                 const Json& variables) const {
+  if (!variables.is_object() && !variables.is_null()) {
+    refuse("the variables of a chat template must be an object, not {}", variables.type_name());
+  }
+  jinja::Namespace all{{"messages", to_value(messages)},
+                       {"add_generation_prompt", add_generation_prompt}};
+  for (const auto& [name, value] : variables.items()) {
+    if (!all.emplace(name, to_value(value)).second) {
+      refuse("'{}' cannot be set among the variables of a chat template; remove it", name);
+    }
+  }
+  all.insert(parts_->defaults.begin(), parts_->defaults.end());
+  const bool use_tools = parts_->with_tools && !all["tools"].is<jinja::None>();
+  return (use_tools ? *parts_->with_tools : parts_->standard).render(all);
+}
+
+}  // namespace assay
