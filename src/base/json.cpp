@@ -38,7 +38,7 @@ class Builder final : public Json::json_sax_t {
     std::vector<std::string_view> sorted(members.keys.begin(), members.keys.end());
     std::ranges::sort(sorted);
     if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end()) {
-      refuse("{}: the key '{}' appears twice in one object; keep one", source_, *twice);
+      refuse("{}: the key '{:.200}' appears twice in one object; keep one", source_, *twice);
     }
     Json::object_t object;
     object.reserve(members.keys.size());
@@ -89,6 +89,10 @@ class Builder final : public Json::json_sax_t {
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view source) {
+  // The library takes a zero byte for the end of the text, and would ignore whatever follows.
+  if (const std::size_t zero = text.find('\0'); zero != text.npos) {
+    refuse("{}: not valid JSON in UTF-8: byte {} is zero", source, zero + 1);
+  }
   Json root;
   Builder builder(root, source);
   Json::sax_parse(text, &builder);

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <utility>
 
+#include "base/error.h"
+
 namespace assay {
 namespace {
 
@@ -25,12 +27,19 @@ bool spin(const Done& done) {
 }  // namespace
 
 WorkerPool::WorkerPool(int threads) : shares_(threads) {
-  for (int worker = 1; worker < threads; ++worker) {
-    threads_.emplace_back([this, worker] { serve(worker); });
+  try {
+    for (int worker = 1; worker < threads; ++worker) {
+      threads_.emplace_back([this, worker] { serve(worker); });
+    }
+  } catch (const std::exception& error) {
+    stop();  // Or joining those that did start would never end.
+    fail("cannot start {} threads: {}; ask for fewer", threads, error.what());
   }
 }
 
-WorkerPool::~WorkerPool() {
+WorkerPool::~WorkerPool() { stop(); }
+
+void WorkerPool::stop() {
   stopping_ = true;
   ++job_number_;
   job_number_.notify_all();

@@ -45,6 +45,7 @@ class WorkerPool {
   };
 
   void run(std::size_t count, const void* context, Call call);
+  void stop();
   void serve(int worker);
   void drain(int worker);
   void execute(std::size_t index, int worker);

@@ -1,0 +1,36 @@
+#include "base/hash.h"
+
+#include <fmt/ranges.h>
+#include <openssl/evp.h>
+
+#include <array>
+#include <span>
+
+#include "base/error.h"
+
+namespace assay {
+namespace {
+
+void check(int status) {
+  if (status != 1) fail("OpenSSL cannot compute a digest");
+}
+
+}  // namespace
+
+Hasher::Hasher(Algorithm algorithm) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  if (!context_) throw std::bad_alloc();
+  check(EVP_DigestInit(context_.get(), algorithm == Algorithm::kSha1 ? EVP_sha1() : EVP_sha256()));
+}
+
+void Hasher::update(std::string_view bytes) {
+  check(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()));
+}
+
+std::string Hasher::finish() && {
+  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+  unsigned size = 0;
+  check(EVP_DigestFinal(context_.get(), digest.data(), &size));
+  return fmt::format("{:02x}", fmt::join(std::span(digest).first(size), ""));
+}
+
+}  // namespace assay

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+struct evp_md_ctx_st;
+
+namespace assay {
+
+/// A cryptographic digest of bytes that arrive in pieces.
+class Hasher {
+ public:
+  enum class Algorithm { kSha1, kSha256 };
+
+  explicit Hasher(Algorithm algorithm);
+
+  void update(std::string_view bytes);
+
+  /// The digest in lower-case hexadecimal.
+  std::string finish() &&;
+
+ private:
+  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
+};
+
+}  // namespace assay
