@@ -27,7 +27,8 @@ assay_tests(quant)
 assay_tests(text)
 assay_probe(tokenizer assay_text)
 
-assay_tests(checkpoint assay_boost)
+assay_tests(checkpoint spdlog::spdlog)
+assay_probe(checkpoint assay_checkpoint spdlog::spdlog)
 
 assay_tests(backend)
 

@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <string>
 
+#include "checkpoint/hub_settings.h"
+
 namespace assay {
 
 /// How much of a hub model must be on disk, so that a model can be refused before its weights are
@@ -12,5 +14,9 @@ enum class ModelFiles { kConfig, kAll };
 /// The folder for `--model_dir`: itself if it is one, otherwise that hub model's snapshot in the
 /// Hugging Face cache, downloading what is missing. A cached model needs no network.
 std::filesystem::path locate_model(const std::string& folder_or_name, ModelFiles files);
+
+/// The same for a name on the hub, with settings that need not come from the environment.
+std::filesystem::path fetch_model(const std::string& name, ModelFiles files,
+                                  const HubSettings& settings);
 
 }  // namespace assay

@@ -12,8 +12,8 @@
 namespace assay {
 
 /// Where a folder has both, transformers reads the single file, and so does assay.
-inline constexpr std::string_view kWeightsFile = "model.safetensors";
-inline constexpr std::string_view kShardIndexFile = "model.safetensors.index.json";
+inline constexpr const char* kWeightsFile = "model.safetensors";
+inline constexpr const char* kShardIndexFile = "model.safetensors.index.json";
 
 /// The tensors in one file's bytes. They must cover its data exactly, with no hole or overlap.
 /// A refusal starts with `source`.

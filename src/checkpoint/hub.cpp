@@ -1,0 +1,170 @@
+#include "checkpoint/hub.h"
+
+#include <fmt/ranges.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <cctype>
+#include <optional>
+#include <ranges>
+#include <set>
+#include <vector>
+
+#include "base/error.h"
+#include "checkpoint/hub_cache.h"
+#include "checkpoint/hub_client.h"
+#include "checkpoint/safetensors.h"
+
+namespace assay {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kOptionalFiles[] = {"generation_config.json", "tokenizer_config.json",
+                                          "special_tokens_map.json", "chat_template.jinja"};
+
+bool is_name_part(std::string_view part) {
+  const auto is_word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  return !part.empty() && part.size() <= 96 && is_word(part.front()) && is_word(part.back()) &&
+         std::ranges::all_of(part, [&](char c) { return is_word(c) || c == '-' || c == '.'; }) &&
+         part.find("--") == part.npos && part.find("..") == part.npos;
+}
+
+/// NAME or OWNER/NAME, by the hub's rules.
+bool is_hub_name(std::string_view name) {
+  const std::size_t slash = name.find('/');
+  return is_name_part(name.substr(0, slash)) &&
+         (slash == name.npos || is_name_part(name.substr(slash + 1)));
+}
+
+/// Brings one commit of a model into the cache: the one that the cache knows, else the latest.
+class Snapshot {
+ public:
+  Snapshot(const std::string& model, const HubSettings& settings)
+      : model_(model),
+        settings_(settings),
+        cache_(settings.cache, model),
+        commit_(cache_.main_commit()) {}
+
+  fs::path complete(ModelFiles files) {
+    require("config.json");
+    if (files == ModelFiles::kAll) {
+      require("tokenizer.json");
+      fetch_optional_files();
+      fetch_weights();  // Last, so that an interrupted download never passes for a whole model.
+    }
+    return folder();
+  }
+
+ private:
+  fs::path folder() const { return cache_.snapshot(*commit_); }
+  bool has(const std::string& file) const { return commit_ && exists(folder() / file); }
+
+  std::set<std::string> shards() const {
+    const auto shard_of = read_shard_index(folder() / kShardIndexFile);
+    const auto names = std::views::values(shard_of);
+    return {names.begin(), names.end()};
+  }
+
+  bool has_weights() const {
+    const auto cached = [&](const std::string& shard) { return has(shard); };
+    return has(kWeightsFile) || (has(kShardIndexFile) && std::ranges::all_of(shards(), cached));
+  }
+
+  std::optional<RemoteFile> ask(const std::string& file, int attempts = HubClient::kAttempts) {
+    if (settings_.offline) {
+      refuse(
+          "'{}' is not a folder, its {} is not in the cache {}, and HF_HUB_OFFLINE forbids a "
+          "download",
+          model_, file, settings_.cache.string());
+    }
+    if (!client_) client_.emplace(settings_, model_);
+    std::optional<RemoteFile> remote = client_->find(commit_, file, attempts);
+    if (!remote && commit_) cache_.record_absent(*commit_, file);
+    return remote;
+  }
+
+  void download(const RemoteFile& file) {
+    cache_.add(file.commit, file.name, file.blob,
+               [&](PartialBlob& partial) { client_->download(file, partial); });
+    if (!commit_) cache_.set_main_commit(commit_.emplace(file.commit));
+  }
+
+  /// False if the model has no such file.
+  bool fetch(const std::string& file) {
+    if (has(file)) return true;
+    const std::optional<RemoteFile> remote = ask(file);
+    if (remote) download(*remote);
+    return remote.has_value();
+  }
+
+  void require(const std::string& file) {
+    if (!fetch(file)) refuse("{}: the model has no {}, which assay needs", model_, file);
+  }
+
+  void fetch_optional_files() {
+    std::vector<std::string> doubtful;
+    for (const std::string file : kOptionalFiles) {
+      if (has(file)) continue;
+      const std::optional<bool> on_hub = cache_.is_on_hub(*commit_, file);
+      if (!on_hub && has_weights()) {
+        doubtful.push_back(file);
+      } else if (on_hub.value_or(true)) {
+        fetch(file);
+      }
+    }
+    settle(doubtful);
+  }
+
+  /// Another program may have cached a whole model without noting which files it does not have.
+  /// Such a model must start without the hub too.
+  void settle(const std::vector<std::string>& files) {
+    std::vector<RemoteFile> found;
+    try {
+      for (const std::string& file : files) {
+        if (auto remote = ask(file, /*attempts=*/1)) found.push_back(*std::move(remote));
+      }
+    } catch (const std::runtime_error& error) {
+      spdlog::warn("using the cached {} without knowing whether it also has {} ({})", model_,
+                   fmt::join(files, ", "), settings_.offline ? "offline" : error.what());
+    }
+    for (const RemoteFile& file : found) download(file);
+  }
+
+  void fetch_weights() {
+    if (has(kWeightsFile) || (!has(kShardIndexFile) && fetch(kWeightsFile))) return;
+    if (!fetch(kShardIndexFile)) {
+      refuse(
+          "{}: the model has neither {} nor {}; assay does not read .bin or .gguf weights, so "
+          "choose a safetensors copy of it",
+          model_, kWeightsFile, kShardIndexFile);
+    }
+    for (const std::string& shard : shards()) require(shard);
+  }
+
+  const std::string& model_;
+  const HubSettings& settings_;
+  HubCache cache_;
+  std::optional<std::string> commit_;
+  std::optional<HubClient> client_;  ///< Starting libcurl takes longer than finding a cached model.
+};
+
+}  // namespace
+
+fs::path fetch_model(const std::string& name, ModelFiles files, const HubSettings& settings) {
+  if (!is_hub_name(name)) {
+    refuse("'{}': no such folder, and not a hub name such as OWNER/MODEL; check the path", name);
+  }
+  return Snapshot(name, settings).complete(files);
+}
+
+fs::path locate_model(const std::string& folder_or_name, ModelFiles files) {
+  std::error_code error;
+  const fs::file_status found = fs::status(folder_or_name, error);
+  if (is_directory(found)) return folder_or_name;
+  if (exists(found)) refuse("'{}' is a file; give the folder of the model", folder_or_name);
+  if (!status_known(found)) refuse("'{}': cannot read: {}", folder_or_name, error.message());
+  return fetch_model(folder_or_name, files, HubSettings::from_environment());
+}
+
+}  // namespace assay
