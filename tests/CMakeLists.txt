@@ -35,6 +35,7 @@ assay_tests(backend)
 assay_tests(plan)
 assay_probe(logits assay_plan)
 
-assay_tests(engine)
+assay_tests(engine assay_simd)
+assay_probe(sampler assay_engine)
 
 assay_tests(server assay_boost)

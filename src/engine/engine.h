@@ -1,9 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
-#include <span>
-#include <vector>
+#include <thread>
 
 #include "base/worker_pool.h"
 #include "checkpoint/generation_config.h"
@@ -17,7 +17,11 @@ struct EngineOptions {
   int max_running = 256;       ///< Sequences in one batch; the rest wait.
   int max_batch_tokens = 512;  ///< Tokens in one forward pass; longer prompts go in chunks.
   bool share_prefixes = true;
+  /// The cache takes more memory only while it holds at most this many tokens of ended requests.
+  int retained_tokens = 16384;
 };
+
+class Inbox;
 
 /// Runs requests on a model, in continuous batches, on a thread of its own. Thread-safe.
 class Engine {
@@ -31,11 +35,23 @@ class Engine {
     Ticket(Ticket&&) noexcept;
     Ticket& operator=(Ticket&&) noexcept;
     ~Ticket();
+
+   private:
+    friend class Engine;
+    Ticket(std::weak_ptr<Inbox> inbox, std::uint64_t id);
+    void cancel();
+
+    std::weak_ptr<Inbox> inbox_;
+    std::uint64_t id_;
   };
 
   /// `model` and `pool` must outlive the engine.
   Engine(Model& model, WorkerPool& pool, Tokenizer tokenizer, const GenerationConfig& generation,
          EngineOptions options = {});
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+
+  /// Ends every request as cancelled.
   ~Engine();
 
   /// Refuses a request that cannot run, naming the parameter.
@@ -51,6 +67,13 @@ class Engine {
   int context_length() const;
 
   const Tokenizer& tokenizer() const;
+
+ private:
+  Tokenizer tokenizer_;
+  GenerationConfig generation_;
+  Model::Limits limits_;
+  std::shared_ptr<Inbox> inbox_;
+  std::thread thread_;
 };
 
 }  // namespace assay

@@ -9,6 +9,10 @@
 
 namespace assay {
 
+inline constexpr int kMaxAlternatives = 20;
+inline constexpr int kMaxStopStrings = 64;
+inline constexpr int kMaxStopStringBytes = 1024;
+
 struct Sampling {
   float temperature = 1;  ///< 0 is greedy.
   int top_k = 0;          ///< 0 is off.
@@ -51,9 +55,15 @@ struct Update {
   std::vector<ScoredToken> prompt_scores;  ///< In the first update: prompt[1], prompt[2], ...
   std::vector<ScoredToken> tokens;         ///< Includes a token that ends the request.
   std::string text;                        ///< Valid UTF-8, without any stop string or token.
-  int cached_tokens = 0;                   ///< Prompt tokens that were not computed again.
+  int cached_tokens = 0;                   ///< Prompt tokens not computed again; in every update.
   std::optional<Finish> finish;            ///< Set in the last update, and only there.
   std::string error;                       ///< For kFailed.
 };
+
+/// Adds a request's next update to the sum of its earlier ones.
+void append(Update& whole, Update piece);
+
+/// Refuses a request that cannot run, naming the parameter as the OpenAI and vLLM APIs do.
+void validate(const Request& request, int vocabulary, int context_length);
 
 }  // namespace assay

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/inbox.h"
+
+namespace assay {
+
+/// The engine's thread: it owns the tasks and steps the model.
+class Runner {
+ public:
+  Runner(Model& model, WorkerPool& pool, const EngineOptions& options);
+
+  /// Returns when `inbox` is closed and every task has had its last update.
+  void serve(Inbox& inbox);
+
+ private:
+  /// One row of logits, and what came of it.
+  struct Row {
+    Task* task;
+    int position;                       ///< Of the token that it predicts.
+    std::optional<ScoredToken> result;  ///< Unset if the logits were not finite.
+
+    bool scores_prompt() const;
+  };
+
+  void step();
+  std::vector<Row> run(const Step& step);
+  void evaluate(std::span<Row> rows, std::span<float> logits);
+  static void record(Row& row);
+  void cancel(TaskId id);
+  void report(Task& task);
+
+  Model& model_;
+  WorkerPool& pool_;
+  PageCache cache_;
+  Scheduler scheduler_;
+  std::vector<SamplerScratch> scratch_;  ///< One for each worker.
+  std::map<TaskId, std::unique_ptr<Task>> tasks_;
+};
+
+}  // namespace assay
