@@ -37,8 +37,8 @@ def assay_logits(build_dir):
     return run
 
 
-def load(folder):
-    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+def load(folder, dtype=torch.float32):
+    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
 
 
 @torch.no_grad()
@@ -77,7 +77,11 @@ def save_random_model(folder, family, dtype):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_families_match_on_random_sharded_weights(assay_logits, tmp_path, family, dtype):
     save_random_model(tmp_path, family, dtype)
-    assert mean_kl(logits_of(load(tmp_path), TOKENS), assay_logits(tmp_path, TOKENS)) < 1e-4
+    expected = logits_of(load(tmp_path), TOKENS)
+    budget = 1e-4
+    if dtype == torch.bfloat16:  # Activations are rounded too: be closer than transformers is.
+        budget = mean_kl(expected, logits_of(load(tmp_path, dtype), TOKENS))
+    assert mean_kl(expected, assay_logits(tmp_path, TOKENS)) < budget
 
 
 def test_rope_scaling_as_transformers_4_wrote_it(assay_logits, tmp_path):
