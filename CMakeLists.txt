@@ -43,8 +43,16 @@ assay_layer(models USES assay_backend assay_checkpoint)
 assay_layer(plan USES assay_models)
 assay_layer(engine USES assay_plan assay_text PRIVATE assay_simd spdlog::spdlog)
 assay_layer(server USES assay_engine PRIVATE assay_boost spdlog::spdlog)
+assay_layer(cli USES assay_server PRIVATE CLI11::CLI11 spdlog::spdlog)
+set_source_files_properties(src/cli/flags.cpp PROPERTIES
+                            COMPILE_DEFINITIONS ASSAY_VERSION="${PROJECT_VERSION}")
+
+add_executable(assay src/main.cpp)
+target_link_libraries(assay PRIVATE assay_cli)
 
 if(ASSAY_TESTS)
+  add_executable(assay_measure benchmarks/measure.cpp)
+  target_link_libraries(assay_measure PRIVATE assay_cli)
   enable_testing()
   add_subdirectory(tests)
 endif()

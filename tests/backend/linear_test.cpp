@@ -15,8 +15,9 @@ namespace {
 using enum Element;
 using Output = LinearSpec::Output;
 
-const std::vector<Format> kFormats{unquantized(kFloat32), unquantized(kFloat16),  unquantized(kBFloat16),
-                                   {kInt8, kInt8},        {kInt8, kInt8, true}, {kInt4, kInt8, true}};
+const std::vector<Format> kFormats{unquantized(kFloat32),  unquantized(kFloat16),
+                                   unquantized(kBFloat16), {kInt8, kInt8},
+                                   {kInt8, kInt8, true},   {kInt4, kInt8, true}};
 
 /// A value, and how far a right kernel may be from it.
 struct Expected {
@@ -70,7 +71,8 @@ class Layer {
       const auto [gate, gate_tolerance] = results[i];
       const auto [up, up_tolerance] = results[i + width_];
       const double silu = gate / (1 + std::exp(-gate));  // Its slope stays below 1.1.
-      results[i] = {silu * up, 1.1 * gate_tolerance * (std::abs(up) + up_tolerance) + std::abs(silu) * up_tolerance};
+      results[i] = {silu * up, 1.1 * gate_tolerance * (std::abs(up) + up_tolerance) +
+                                   std::abs(silu) * up_tolerance};
     }
     results.resize(width_);
     return results;
@@ -85,7 +87,8 @@ class Layer {
     if (element == kInt8) {
       std::vector<std::int8_t> integers(values.size());
       const float scale = quantize_int8(values, integers.data());
-      std::ranges::transform(integers, values.begin(), [&](float integer) { return integer * scale; });
+      std::ranges::transform(integers, values.begin(),
+                             [&](float integer) { return integer * scale; });
       return scale;
     }
     float step = 0;
@@ -103,7 +106,8 @@ class Layer {
     std::vector<float> x(input.begin(), input.end());
     if (spec_.norm) {
       const double rms = std::sqrt(dot(x, x) / static_cast<double>(columns_) + spec_.norm->epsilon);
-      for (std::size_t i = 0; i < columns_; ++i) x[i] = static_cast<float>(x[i] / rms * spec_.norm->gain[i]);
+      for (std::size_t i = 0; i < columns_; ++i)
+        x[i] = static_cast<float>(x[i] / rms * spec_.norm->gain[i]);
     }
     x.resize(stored_columns(matrix.format, columns_));
     if (matrix.rotation) matrix.rotation->apply(Rotation::Side::kActivations, x);
@@ -112,8 +116,9 @@ class Layer {
     for (std::size_t row = 0; row < matrix.rows; ++row) {
       const std::vector<float> weights = dequantize_row(matrix, row);
       // Float32 sums, and one activation on a tie that rounds the other way.
-      const double tolerance = 1e-5 * (1 + std::sqrt(dot(x, x) * dot(weights, weights))) +
-                               step * std::max(std::ranges::max(weights), -std::ranges::min(weights));
+      const double tolerance =
+          1e-5 * (1 + std::sqrt(dot(x, x) * dot(weights, weights))) +
+          step * std::max(std::ranges::max(weights), -std::ranges::min(weights));
       results.push_back({dot(x, weights) + (part.bias.empty() ? 0 : part.bias[row]), tolerance});
     }
   }
@@ -125,7 +130,8 @@ class Layer {
 };
 
 void expect_reference(const Layer::Shape& shape, std::size_t tokens) {
-  SCOPED_TRACE(fmt::format("{}, {} x {}, {} tokens", describe(shape.formats[0]), shape.rows, shape.columns, tokens));
+  SCOPED_TRACE(fmt::format("{}, {} x {}, {} tokens", describe(shape.formats[0]), shape.rows,
+                           shape.columns, tokens));
   const Layer layer(shape);
   const std::vector<float> input = normal_values(tokens * shape.columns, 9);
   std::vector<Expected> expected;
@@ -143,7 +149,8 @@ void expect_reference(const Layer::Shape& shape, std::size_t tokens) {
 
 TEST(Linear, EqualsDequantizeThenMultiply) {
   for (const Format format : kFormats) {
-    // Every path through the rotation: no window, windows of 2 to 64 blocks, with and without a tail.
+    // Every path through the rotation: no window, windows of 2 to 64 blocks, with and without a
+    // tail.
     for (const std::size_t columns : {1, 37, 128, 300, 576, 1100, 4200}) {
       expect_reference({{format}, 33, columns}, columns < 500 ? 14 : 2);
     }
@@ -184,7 +191,8 @@ TEST(Linear, ZeroGivesZeroAndNanIsNotHidden) {
   input[100] = std::nanf("");
   for (const Format format : kFormats) {
     on_every_isa([&] {
-      EXPECT_THAT(Layer({{format}, 1, 70}).run(input, 1), ::testing::ElementsAre(0, ::testing::IsNan()));
+      EXPECT_THAT(Layer({{format}, 1, 70}).run(input, 1),
+                  ::testing::ElementsAre(0, ::testing::IsNan()));
     });
   }
 }

@@ -16,10 +16,12 @@ int main(int argc, char** argv) try {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   if (arguments.at(2) != "best") cpu::select_isa(arguments[2]);
   WorkerPool pool(available_cores());
-  const auto model = Plan({.model_dir = arguments[0], .method = &parse_method(arguments[1])}).load(pool);
+  const auto model =
+      Plan({.model_dir = arguments[0], .method = &parse_method(arguments[1])}).load(pool);
 
   Batch batch;
-  for (const std::string& token : std::span(arguments).subspan(3)) batch.tokens.push_back(std::stoi(token));
+  for (const std::string& token : std::span(arguments).subspan(3))
+    batch.tokens.push_back(std::stoi(token));
   const int count = static_cast<int>(batch.tokens.size());
   std::vector<PageId> pages(divide_up(count, kPageTokens));
   std::iota(pages.begin(), pages.end(), 0);

@@ -50,7 +50,9 @@ def test_distribution(build_dir, model, settings):
         **settings,
     )
     case = {"logits": output.logits[0][0].tolist(), "prompt": prompt, "draws": DRAWS, **settings}
-    printed = subprocess.check_output([build_dir / "sampler_probe"], input=json.dumps(case).encode())
+    printed = subprocess.check_output(
+        [build_dir / "sampler_probe"], input=json.dumps(case).encode()
+    )
 
     counts = torch.tensor(json.loads(printed))
     expected = DRAWS * output.scores[0][0].double().softmax(-1)

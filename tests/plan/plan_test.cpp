@@ -30,7 +30,10 @@ std::vector<float> logits_of(const Plan& plan) {
 }
 
 TEST(Plan, CountsTrueBits) {
-  const TinyModel model({{"hidden_size", "128"}, {"intermediate_size", "128"}, {"head_dim", "64"}, {"num_attention_heads", "2"}});
+  const TinyModel model({{"hidden_size", "128"},
+                         {"intermediate_size", "128"},
+                         {"head_dim", "64"},
+                         {"num_attention_heads", "2"}});
   EXPECT_EQ(plan_of(model).bits_per_weight(), 16);
   EXPECT_EQ(plan_of(model, "q8").bits_per_weight(), 8 + 32.0 / 128);
   EXPECT_EQ(plan_of(model, "q4").matrices().front().bytes(), 128 * (128 * 4.5 + 32) / 8);
@@ -46,7 +49,8 @@ TEST(Plan, LightLlmsMethodLeavesTheHeadAlone) {
 
 TEST(Plan, EveryMethodRunsOnEveryFamilyAndStaysNearTheOriginal) {
   for (const char* family : {"\"llama\"", "\"qwen2\"", "\"qwen3\""}) {
-    const TinyModel model({{"model_type", family}, {"attention_bias", "true"}, {"mlp_bias", "true"}});
+    const TinyModel model(
+        {{"model_type", family}, {"attention_bias", "true"}, {"mlp_bias", "true"}});
     const std::vector<float> exact = logits_of(plan_of(model));
     for (const Method& method : methods()) {
       const std::vector<float> logits = logits_of(plan_of(model, method.name));
@@ -101,9 +105,11 @@ TEST(Plan, AnUntiedHeadMustBeStored) {
 }
 
 TEST(Plan, WeightsThatAreNotFiniteAreNotQuantized) {
-  for (const char* name : {"model.layers.1.mlp.down_proj.weight", "model.layers.0.self_attn.v_proj.weight"}) {
+  for (const char* name :
+       {"model.layers.1.mlp.down_proj.weight", "model.layers.0.self_attn.v_proj.weight"}) {
     TinyModel model;
-    model.edit_tensors([&](Tensors& tensors) { named(tensors, name).bytes.replace(10, 2, "\xC0\x7F"); });
+    model.edit_tensors(
+        [&](Tensors& tensors) { named(tensors, name).bytes.replace(10, 2, "\xC0\x7F"); });
     for (const char* method : {"w8a8", "q8", "q4"}) {
       EXPECT_THAT([&] { logits_of(plan_of(model, method)); }, refused_with(name, "NaN"));
     }

@@ -34,7 +34,8 @@ double noise_of(Format format) {
   double squares = 0;
   for (std::size_t row = 0; row < matrix.rows; ++row) {
     const std::vector<float> restored = dequantize_row(matrix, row);
-    for (std::size_t i = 0; i < 576; ++i) squares += std::pow(restored[i] - values[row * 576 + i], 2);
+    for (std::size_t i = 0; i < 576; ++i)
+      squares += std::pow(restored[i] - values[row * 576 + i], 2);
   }
   return squares / static_cast<double>(values.size());
 }
@@ -43,7 +44,8 @@ TEST(Element, WidensFloat16Exactly) {
   const std::array<std::uint16_t, 6> bits{0x3C00, 0xC000, 0x7BFF, 0x0001, 0x03FF, 0xFC00};
   std::array<float, 6> values{};
   widen(kFloat16, std::as_bytes(std::span(bits)).data(), values);
-  EXPECT_THAT(values, ElementsAre(1, -2, 65504, 0x1p-24F, 0x3FFp-24F, -std::numeric_limits<float>::infinity()));
+  EXPECT_THAT(values, ElementsAre(1, -2, 65504, 0x1p-24F, 0x3FFp-24F,
+                                  -std::numeric_limits<float>::infinity()));
 }
 
 TEST(Rotation, KeepsDotProductsAtAnyWidthAndBalance) {
@@ -51,7 +53,8 @@ TEST(Rotation, KeepsDotProductsAtAnyWidthAndBalance) {
     const Rotation rotation(normal_values(width, 1, 0.2F, 2));
     const std::vector<float> weights = normal_values(width, 2);
     const std::vector<float> input = normal_values(width, 3);
-    EXPECT_NEAR(dot(rotated(rotation, Side::kWeights, weights), rotated(rotation, Side::kActivations, input)),
+    EXPECT_NEAR(dot(rotated(rotation, Side::kWeights, weights),
+                    rotated(rotation, Side::kActivations, input)),
                 dot(weights, input), 1e-5 * std::sqrt(width));
   }
 }
@@ -63,7 +66,8 @@ TEST(Rotation, SpreadsAnOutlierWhereverItIs) {
       std::vector<float> spike(width);
       spike[column] = 1;
       // Within four deviations of noise that fills the window.
-      EXPECT_THAT(rotated(rotation, Side::kActivations, spike), Each(FloatNear(0, 4 / std::sqrt(rotation.window()))));
+      EXPECT_THAT(rotated(rotation, Side::kActivations, spike),
+                  Each(FloatNear(0, 4 / std::sqrt(rotation.window()))));
     }
   }
 }
@@ -98,7 +102,8 @@ TEST(Quantize, GridsStayWithinAByteAndDegenerateRowsSurvive) {
 TEST(Balance, MovesHalfOfALargeInputIntoTheWeights) {
   WorkerPool pool(2);
   const OwnedMatrix ones(std::vector<float>(40 * 2, 1), 2);
-  const std::vector<float> factors = balance(std::array{ones.view()}, std::array{-4.0F, 1.0F}, pool);
+  const std::vector<float> factors =
+      balance(std::array{ones.view()}, std::array{-4.0F, 1.0F}, pool);
   EXPECT_NEAR(factors[0] / factors[1], 2, 0.1);
   EXPECT_THAT(output_magnitudes(ones.view(), std::array{3.0F, 4.0F}, pool), Each(5));
 }
@@ -116,7 +121,8 @@ TEST(Method, NamesAndAliasesIgnoreCase) {
 }
 
 TEST(Method, AnUnknownNameIsToldWhatItMayHaveMeant) {
-  EXPECT_THAT([] { parse_method("INT8"); }, refused_with("did you mean 'w8a8' or 'q8'?", method_names()));
+  EXPECT_THAT([] { parse_method("INT8"); },
+              refused_with("did you mean 'w8a8' or 'q8'?", method_names()));
   EXPECT_THAT([] { parse_method("w8a9"); }, refused_with("did you mean 'w8a8'?"));
   EXPECT_THAT([] { parse_method("awq"); }, refused_with("'awq'. Valid names: none"));
 }

@@ -28,7 +28,8 @@ inline std::string stored_as(Element element, std::span<const float> values) {
     auto bits = std::bit_cast<std::uint32_t>(value);
     if (element == Element::kBFloat16) bits >>= 16;
     if (element == Element::kFloat16) {
-      bits = (bits >> 16 & 0x8000) | std::bit_cast<std::uint32_t>(std::abs(value) * 0x1p-112F) >> 13;
+      bits =
+          (bits >> 16 & 0x8000) | std::bit_cast<std::uint32_t>(std::abs(value) * 0x1p-112F) >> 13;
     }
     bytes.append(reinterpret_cast<const char*>(&bits), bits_of(element) / 8);
   }
@@ -38,10 +39,16 @@ inline std::string stored_as(Element element, std::span<const float> values) {
 /// A FloatMatrix with its own bytes.
 class OwnedMatrix {
  public:
-  OwnedMatrix(std::span<const float> values, std::size_t columns, Element element = Element::kFloat32)
-      : bytes_(stored_as(element, values)), element_(element), rows_(values.size() / columns), columns_(columns) {}
+  OwnedMatrix(std::span<const float> values, std::size_t columns,
+              Element element = Element::kFloat32)
+      : bytes_(stored_as(element, values)),
+        element_(element),
+        rows_(values.size() / columns),
+        columns_(columns) {}
 
-  FloatMatrix view() const { return {"test", element_, rows_, columns_, std::as_bytes(std::span(bytes_))}; }
+  FloatMatrix view() const {
+    return {"test", element_, rows_, columns_, std::as_bytes(std::span(bytes_))};
+  }
 
  private:
   std::string bytes_;

@@ -23,12 +23,14 @@ class TinyModel {
   explicit TinyModel(const Settings& changes = {}) {
     configure(changes);
     unsigned seed = 0;
-    for (const WeightSpec& weight : read_architecture(Config::read(path() / "config.json"))->weights()) {
+    for (const WeightSpec& weight :
+         read_architecture(Config::read(path() / "config.json"))->weights()) {
       if (!weight.tied_to.empty()) continue;
       const bool gain = weight.shape.size() == 1 && weight.name.ends_with(".weight");
       const std::size_t count = weight.shape[0] * (weight.shape.size() == 2 ? weight.shape[1] : 1);
-      tensors_.push_back({weight.name, "BF16", weight.shape,
-                          stored_as(Element::kBFloat16, normal_values(count, ++seed, 0.1F, gain ? 1 : 0))});
+      tensors_.push_back(
+          {weight.name, "BF16", weight.shape,
+           stored_as(Element::kBFloat16, normal_values(count, ++seed, 0.1F, gain ? 1 : 0))});
     }
     save();
   }
@@ -39,7 +41,8 @@ class TinyModel {
   void configure(const Settings& changes) {
     for (const auto& [key, value] : changes) settings_[key] = value;
     std::vector<std::string> members;
-    for (const auto& [key, value] : settings_) members.push_back(fmt::format("\"{}\": {}", key, value));
+    for (const auto& [key, value] : settings_)
+      members.push_back(fmt::format("\"{}\": {}", key, value));
     folder_.write("config.json", fmt::format("{{{}}}", fmt::join(members, ", ")));
   }
 
@@ -52,10 +55,10 @@ class TinyModel {
   void save() const { write_safetensors(path() / "model.safetensors", tensors_); }
 
   TempDir folder_;
-  Settings settings_{{"model_type", "\"llama\""},   {"vocab_size", "275"},
-                     {"hidden_size", "72"},         {"intermediate_size", "150"},
-                     {"num_hidden_layers", "2"},    {"num_attention_heads", "6"},
-                     {"num_key_value_heads", "2"},  {"head_dim", "20"},
+  Settings settings_{{"model_type", "\"llama\""},     {"vocab_size", "275"},
+                     {"hidden_size", "72"},           {"intermediate_size", "150"},
+                     {"num_hidden_layers", "2"},      {"num_attention_heads", "6"},
+                     {"num_key_value_heads", "2"},    {"head_dim", "20"},
                      {"tie_word_embeddings", "true"}, {"max_position_embeddings", "1024"}};
   std::vector<TensorToWrite> tensors_;
 };

@@ -1,0 +1,100 @@
+#include "cli/flags.h"
+
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdint>
+#include <cstdio>
+
+#include "base/error.h"
+
+namespace assay::cli {
+namespace {
+
+constexpr int kRefused = 2;
+constexpr int kFailed = 3;
+
+std::string spellings(const std::string& name) {
+  std::string dashed = name;
+  std::ranges::replace(dashed, '_', '-');
+  return dashed == name ? "--" + name : fmt::format("--{},--{}", name, dashed);
+}
+
+int report(std::string_view message, int status) {
+  fmt::print(stderr, "error: {}\n", message);
+  return status;
+}
+
+}  // namespace
+
+void Flags::toggle(const std::string& name, bool& target, const std::string& help) {
+  app_.add_flag(spellings(name), target, help);
+}
+
+template <class T>
+void Flags::value(const std::string& name, T& target, const std::string& help, Need need) {
+  app_.add_option(spellings(name), target, help)->required(need == Need::kRequired);
+}
+template void Flags::value(const std::string&, std::string&, const std::string&, Need);
+template void Flags::value(const std::string&, std::vector<std::string>&, const std::string&, Need);
+template void Flags::value(const std::string&, std::optional<std::string>&, const std::string&,
+                           Need);
+template void Flags::value(const std::string&, std::optional<float>&, const std::string&, Need);
+template void Flags::value(const std::string&, std::optional<std::int64_t>&, const std::string&,
+                           Need);
+
+template <class T>
+void Flags::bounded(const std::string& name, T& target, int low, int high,
+                    const std::string& help) {
+  app_.add_option(spellings(name), target, help)->check(CLI::Range(low, high).description(""));
+}
+template void Flags::bounded(const std::string&, int&, int, int, const std::string&);
+template void Flags::bounded(const std::string&, std::optional<int>&, int, int, const std::string&);
+
+void Flags::parsed(const std::string& name, std::function<void(const std::string&)> parse,
+                   const std::string& help) {
+  const auto located = [name, parse = std::move(parse)](const std::string& text) {
+    try {
+      parse(text);
+    } catch (const InputError& error) {
+      refuse("--{}: {}", name, error.what());
+    }
+  };
+  app_.add_option_function<std::string>(spellings(name), located, help);
+}
+
+int run_program(const std::string& name, const std::string& summary,
+                std::span<const CommandEntry> commands, int argc, const char* const* argv) try {
+  spdlog::set_default_logger(spdlog::stderr_color_mt(name));
+  spdlog::set_pattern("%T %^%l%$: %v");
+
+  CLI::App app(summary, name);
+  app.set_version_flag("--version", ASSAY_VERSION);
+  app.require_subcommand(0, 1);
+  for (const CommandEntry& entry : commands) {
+    Flags flags(*app.add_subcommand(entry.name, entry.summary));
+    entry.command->declare(flags);
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help_or_version) {
+    return app.exit(help_or_version);
+  } catch (const CLI::ParseError& error) {
+    refuse("{}; see --help", error.what());
+  }
+
+  const auto chosen = std::ranges::find_if(
+      commands, [&](const CommandEntry& entry) { return app.got_subcommand(entry.name); });
+  if (chosen == commands.end()) refuse("name a command\n{}", app.help());
+  chosen->command->run();
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail("cannot write to standard output");
+  return 0;
+} catch (const InputError& error) {
+  return report(error.what(), kRefused);
+} catch (const std::exception& error) {
+  return report(error.what(), kFailed);
+}
+
+}  // namespace assay::cli

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace CLI {
+class App;
+}
+
+namespace assay::cli {
+
+/// Declares a command's flags. Each is named with underscores and also taken with dashes.
+/// Targets must live until the command has run.
+class Flags {
+ public:
+  enum class Need { kOptional, kRequired };
+
+  explicit Flags(CLI::App& app) : app_(app) {}
+
+  void toggle(const std::string& name, bool& target, const std::string& help);
+
+  /// T is std::string, std::vector<std::string>, or a std::optional of a string or a number.
+  template <class T>
+  void value(const std::string& name, T& target, const std::string& help,
+             Need need = Need::kOptional);
+
+  /// T is int or std::optional<int>.
+  template <class T>
+  void bounded(const std::string& name, T& target, int low, int high, const std::string& help);
+
+  /// `parse` runs while arguments are parsed, and may refuse the value.
+  void parsed(const std::string& name, std::function<void(const std::string&)> parse,
+              const std::string& help);
+
+ private:
+  CLI::App& app_;
+};
+
+/// A command's flags and what it does with them. Results go to standard output.
+class Command {
+ public:
+  virtual ~Command() = default;
+  virtual void declare(Flags& flags) = 0;
+  virtual void run() = 0;
+};
+
+struct CommandEntry {
+  std::string name;
+  std::string summary;
+  std::unique_ptr<Command> command;
+};
+
+/// Runs the command that the arguments name. Returns the exit status: 0 for success, 2 for refused
+/// input and 3 for a failure while running.
+int run_program(const std::string& name, const std::string& summary,
+                std::span<const CommandEntry> commands, int argc, const char* const* argv);
+
+}  // namespace assay::cli

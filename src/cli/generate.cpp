@@ -1,0 +1,62 @@
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/generation.h"
+#include "cli/model_flags.h"
+
+namespace assay::cli {
+namespace {
+
+void print_json(const Request& request, const Update& result) {
+  Json report{{"text", result.text},
+              {"finish_reason", result.finish == Finish::kStop ? "stop" : "length"},
+              {"prompt_token_ids", request.prompt}};
+  for (const ScoredToken& token : result.tokens) {
+    report["token_ids"].push_back(token.token);
+    report["logprobs"].push_back(token.logprob);
+  }
+  fmt::print("{}\n", report.dump());
+}
+
+class Generate final : public Command {
+ public:
+  void declare(Flags& flags) override {
+    model_.declare(flags);
+    flags.value("prompt", prompt_, "The text to continue", Flags::Need::kRequired);
+    flags.toggle("chat", chat_, "Send the prompt as a user's message, through the chat template");
+    generation_.declare(flags);
+    flags.toggle("json", json_, "Print the text, token ids and log-probabilities as JSON");
+  }
+
+  void run() override {
+    const Preflight preflight = model_.preflight();
+    std::vector<Token> prompt = encode_prompt(preflight);
+    const auto deployment = model_.deploy(preflight);
+    Request request = generation_.request(std::move(prompt), preflight, deployment->engine());
+    if (json_) request.logprobs = 0;
+    const Update result = generate(deployment->engine(), request, json_ ? Echo::kNo : Echo::kYes);
+    if (json_) print_json(request, result);
+  }
+
+ private:
+  std::vector<Token> encode_prompt(const Preflight& preflight) const {
+    if (!chat_) return preflight.tokenizer.encode(prompt_, AddSpecialTokens::kYes);
+    Conversation conversation(preflight);
+    conversation.add("user", prompt_);
+    return conversation.prompt();
+  }
+
+  ModelFlags model_;
+  GenerationFlags generation_;
+  std::string prompt_;
+  bool chat_ = false;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> generate_command() { return std::make_unique<Generate>(); }
+
+}  // namespace assay::cli

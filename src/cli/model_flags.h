@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+
+#include "base/machine.h"
+#include "cli/flags.h"
+#include "engine/deployment.h"
+
+namespace assay::cli {
+
+/// The flags that every command with a model shares.
+class ModelFlags {
+ public:
+  void declare(Flags& flags);
+
+  const ModelOptions& options() const { return options_; }
+
+  /// For a command that will run the model.
+  Preflight preflight() const;
+
+  std::unique_ptr<Deployment> deploy(const Preflight& preflight, EngineOptions engine = {}) const;
+
+ private:
+  ModelOptions options_;
+  int threads_ = available_cores();
+};
+
+}  // namespace assay::cli

@@ -1,0 +1,96 @@
+// The promise, from end to end: real kernels, cache, scheduler and sampler, for every method.
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "engine/blocking.h"
+#include "engine/deployment.h"
+#include "support/tiny_model.h"
+#include "support/tiny_tokenizer.h"
+
+namespace assay::testing {
+namespace {
+
+std::vector<Token> random_tokens(std::size_t count, unsigned seed) {
+  std::mt19937 random(seed);
+  std::vector<Token> tokens(count);
+  for (Token& token : tokens) token = static_cast<Token>(random() % 256);
+  return tokens;
+}
+
+Request request_for(std::vector<Token> prompt, float temperature) {
+  return {.prompt = std::move(prompt),
+          .sampling = {.temperature = temperature, .top_p = 0.9F, .seed = 7},
+          .max_new_tokens = 12,
+          .ignore_eos = true,
+          .logprobs = 3};
+}
+
+class SameBits : public ::testing::TestWithParam<Method> {
+ protected:
+  SameBits() { write_tiny_tokenizer(model_.path()); }
+
+  std::unique_ptr<Deployment> deploy(int threads, EngineOptions options = {},
+                                     int cache_tokens = 8192) const {
+    const Preflight preflight(
+        {.model_dir = model_.path(), .method = &GetParam(), .cache_tokens = cache_tokens});
+    return std::make_unique<Deployment>(preflight, threads, options);
+  }
+
+  /// The probe's result from the middle of `others` requests, some of which share its beginning.
+  Update among(Engine& engine, unsigned others) const {
+    std::vector<Request> requests;
+    for (unsigned i = 0; i < others; ++i) {
+      std::vector<Token> prompt = random_tokens(1 + i * 7 % 40, i);
+      if (i % 8 == 0)
+        prompt.insert(prompt.begin(), probe_.prompt.begin(), probe_.prompt.begin() + 90 + i);
+      requests.push_back(request_for(std::move(prompt), static_cast<float>(i % 2)));
+    }
+    requests.insert(requests.begin() + others / 2, probe_);
+    return run_all(engine, std::move(requests))[others / 2];
+  }
+
+  const TinyModel model_{{{"model_type", "\"qwen3\""}}};
+  // Its output crosses the end of a page and of an attention span.
+  const Request probe_ = request_for(random_tokens(250, 1000), 0.8F);
+};
+
+TEST_P(SameBits, WhateverElseTheEngineDoes) {
+  const Update alone = among(deploy(1, {.share_prefixes = false})->engine(), 0);
+  ASSERT_EQ(alone.tokens.size(), 12);
+
+  EXPECT_EQ(among(deploy(2)->engine(), 0).tokens, alone.tokens) << "on two threads";
+  EXPECT_EQ(among(deploy(2)->engine(), 8).tokens, alone.tokens) << "among 8";
+  EXPECT_EQ(among(deploy(3)->engine(), 64).tokens, alone.tokens) << "among 64";
+  EXPECT_EQ(among(deploy(1, {.max_batch_tokens = 17})->engine(), 8).tokens, alone.tokens)
+      << "chunked";
+  EXPECT_EQ(among(deploy(1, {}, 384)->engine(), 16).tokens, alone.tokens) << "in a full cache";
+
+  const auto deployment = deploy(2);
+  for (const Update& copy : run_all(deployment->engine(), std::vector(8, probe_))) {
+    EXPECT_EQ(copy.tokens, alone.tokens) << "as one of 8 copies";
+  }
+  const Update again = among(deployment->engine(), 0);
+  EXPECT_EQ(again.cached_tokens, 249);
+  EXPECT_EQ(again.tokens, alone.tokens) << "cached";
+}
+
+TEST_P(SameBits, ScoringATextAgreesWithGeneratingIt) {
+  const auto deployment = deploy(2);
+  const Update generated = run_to_end(deployment->engine(), probe_);
+  Request scoring = probe_;
+  for (const ScoredToken& token : generated.tokens) scoring.prompt.push_back(token.token);
+  scoring.max_new_tokens = 0;
+  scoring.score_prompt = true;
+  const std::vector<ScoredToken> scores = run_to_end(deployment->engine(), scoring).prompt_scores;
+  ASSERT_EQ(scores.size(), scoring.prompt.size() - 1);
+  EXPECT_EQ(std::vector(scores.end() - 12, scores.end()), generated.tokens);
+}
+
+INSTANTIATE_TEST_SUITE_P(EveryMethod, SameBits,
+                         ::testing::ValuesIn(methods().begin(), methods().end()),
+                         [](const auto& test) { return std::string(test.param.name); });
+
+}  // namespace
+}  // namespace assay::testing
