@@ -25,6 +25,7 @@ assay_tests(base)
 assay_tests(quant)
 
 assay_tests(text)
+assay_probe(chat_template assay_text)
 assay_probe(tokenizer assay_text)
 
 assay_tests(checkpoint spdlog::spdlog)

@@ -167,6 +167,7 @@ Value call_method(const Value& subject, const Arguments& arguments) {
       {"splitlines", split_lines},
       {"startswith", has_affix<Ends::kLeft>},
       {"strip", strip_ends<Ends::kBoth>},
+      {"title", change_case<title>},
       {"upper", change_case<upper>},
   };
   static const Methods<const Dict&> kOfDict{

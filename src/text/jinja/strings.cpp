@@ -41,6 +41,10 @@ std::u32string spell_out(char32_t character) {
   return {folded.begin(), folded.begin() + count};
 }
 
+bool is_cased(char32_t character) {
+  return in_category(character, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_LL, UTF8PROC_CATEGORY_LT);
+}
+
 /// Whether the first character that `pop` takes, past marks and apostrophes, has a case.
 bool meets_cased_letter(std::string_view text, char32_t (*pop)(std::string_view&)) {
   while (!text.empty()) {
@@ -50,22 +54,33 @@ bool meets_cased_letter(std::string_view text, char32_t (*pop)(std::string_view&
                     UTF8PROC_CATEGORY_LM, UTF8PROC_CATEGORY_SK)) {
       continue;
     }
-    return in_category(character, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_LL, UTF8PROC_CATEGORY_LT);
+    return is_cased(character);
   }
   return false;
 }
 
-/// Lowers `rest`, the end of `text`: a Greek sigma takes another form where it ends a word.
-std::string lower_end(std::string_view text, std::string_view rest) {
-  Budget::spend(rest.size());
+enum class Capitals { kNone, kFirst, kEachWord };
+
+/// Lowers all but the `capitals`.
+std::string recase(std::string_view text, Capitals capitals) {
+  Budget::spend(text.size());
   std::string result;
-  while (!rest.empty()) {
+  bool capital = capitals != Capitals::kNone;
+  for (std::string_view rest = text; !rest.empty();) {
     const auto before = text.substr(0, text.size() - rest.size());
     const char32_t character = pop_front(rest);
-    const bool final_sigma = character == U'Σ' && meets_cased_letter(before, pop_back) &&
-                             !meets_cased_letter(rest, pop_front);
-    result += encode(final_sigma ? U'ς' : utf8proc_tolower(character));
-    if (character == U'İ') result += encode(U'\u0307');  // The dot stays.
+    if (capital) {
+      if (spell_out(character).size() > 1) {
+        refuse("capitalizing '{}' is not supported", encode(character));
+      }
+      result += encode(utf8proc_totitle(character));
+    } else if (character == U'Σ' && meets_cased_letter(before, pop_back) &&
+               !meets_cased_letter(rest, pop_front)) {
+      result += "ς";  // The form that ends a word.
+    } else {
+      result += character == U'İ' ? "i\u0307" : encode(utf8proc_tolower(character));
+    }
+    capital = capitals == Capitals::kEachWord && !is_cased(character);
   }
   return result;
 }
@@ -146,14 +161,8 @@ std::string upper(std::string_view text) {
   return result;
 }
 
-std::string lower(std::string_view text) { return lower_end(text, text); }
-
-std::string capitalize(std::string_view text) {
-  if (text.empty()) return {};
-  std::string_view rest = text;
-  const char32_t first = pop_front(rest);
-  if (spell_out(first).size() > 1) refuse("capitalizing '{}' is not supported", encode(first));
-  return encode(utf8proc_totitle(first)) + lower_end(text, rest);
-}
+std::string lower(std::string_view text) { return recase(text, Capitals::kNone); }
+std::string capitalize(std::string_view text) { return recase(text, Capitals::kFirst); }
+std::string title(std::string_view text) { return recase(text, Capitals::kEachWord); }
 
 }  // namespace assay::jinja

@@ -29,5 +29,6 @@ std::string_view strip(std::string_view text, Ends ends, std::string_view charac
 std::string upper(std::string_view text);
 std::string lower(std::string_view text);
 std::string capitalize(std::string_view text);
+std::string title(std::string_view text);
 
 }  // namespace assay::jinja

@@ -22,7 +22,8 @@ int nesting_around(const Value& item) {
 }  // namespace
 
 Value::Value(std::string text, bool safe) {
-  Budget::allocate(sizeof(Value) + 2 * sizeof(text) + text.size());
+  constexpr std::size_t kOverhead = 96;  // The value, its shared string and their bookkeeping.
+  Budget::allocate(kOverhead + text.size());
   data_ = String{std::make_shared<const std::string>(std::move(text)), safe};
 }
 
