@@ -16,7 +16,8 @@ using namespace tokenizing;
 
 namespace {
 
-constexpr std::size_t kMaxTextSize = 256 << 20;
+/// A text that is one long word takes tens of bytes of memory per byte.
+constexpr std::size_t kMaxTextSize = 64 << 20;
 
 /// What a token decodes to.
 struct Meaning {

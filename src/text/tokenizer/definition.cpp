@@ -15,7 +15,7 @@ constexpr std::size_t kMaxAddedTokenSize = 1024;
 
 /// From a string, or an object with `content` and flags.
 AddedToken read_token(const Field& field, bool special_by_default) {
-  AddedToken token{.content = field.is_text() ? field.text() : field["content"].text(),
+  AddedToken token{.content = (field.is_object() ? field["content"] : field).text(),
                    .special = special_by_default};
   if (token.content.size() > kMaxAddedTokenSize) {
     field.reject(fmt::format("an added token may have at most {} bytes", kMaxAddedTokenSize));
@@ -120,14 +120,15 @@ struct SpecialToken {
 std::vector<SpecialToken> read_special_tokens(Settings settings) {
   std::vector<SpecialToken> tokens;
   const auto add = [&](const std::string& key, const Field& field) {
-    if (field.is_text() || field.is_object()) tokens.push_back({key, read_token(field, true)});
+    if (!field.is_null()) tokens.push_back({key, read_token(field, true)});
   };
   for (const char* key : {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token",
                           "cls_token", "mask_token"}) {
     if (const auto setting = settings.extract(key)) add(key, setting.mapped());
   }
   for (const auto& [key, field] : settings) {
-    if (key.ends_with("_token")) add(key, field);
+    // Flags such as `add_bos_token` end the same way.
+    if (key.ends_with("_token") && field.is_text()) add(key, field);
   }
 
   auto extra = settings.find("extra_special_tokens");
