@@ -1,17 +1,10 @@
 #include "server/openai_choice.h"
 
 #include <algorithm>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 namespace assay {
 namespace {
-
-/// What OpenAI reports for an impossible token, as JSON has no infinity.
-constexpr double kImpossible = -9999;
-
-/// Widened exactly, so that a reader gets the same value in single or double precision.
-double printable(float logprob) { return std::isinf(logprob) ? kImpossible : logprob; }
 
 std::size_t count_characters(std::string_view utf8) {
   return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xC0) != 0x80; });
@@ -36,7 +29,7 @@ std::string name_of(const Tokenizer& tokenizer, Token token) {
 Json chat_logprob(const Tokenizer& tokenizer, const Candidate& candidate) {
   const std::string_view bytes = tokenizer.bytes_of(candidate.token);
   return {{"token", name_of(tokenizer, candidate.token)},
-          {"logprob", printable(candidate.logprob)},
+          {"logprob", candidate.logprob},
           {"bytes", std::vector<unsigned char>(bytes.begin(), bytes.end())}};
 }
 
@@ -54,10 +47,10 @@ class ChoiceWriter::CompletionLogprobs {
     // If two tokens have one name, the likelier keeps it.
     Json top = Json::object();
     for (const Candidate& other : token.alternatives) {
-      top.emplace(name_of(tokenizer_, other.token), printable(other.logprob));
+      top.emplace(name_of(tokenizer_, other.token), other.logprob);
     }
-    top.emplace(name_of(tokenizer_, token.token), printable(token.logprob));
-    append(token.token, printable(token.logprob), std::move(top), offset);
+    top.emplace(name_of(tokenizer_, token.token), token.logprob);
+    append(token.token, token.logprob, std::move(top), offset);
   }
 
   Json json() && {

@@ -14,7 +14,7 @@ class ChoiceWriter {
   /// `request` and `tokenizer` must outlive the writer.
   ChoiceWriter(const OpenAiRequest& request, int index, const Tokenizer& tokenizer);
 
-  /// An element of `choices`.
+  /// An element of `choices`. Log-probabilities are widened to double, so they print exactly.
   Json write(Update update);
 
  private:
