@@ -8,6 +8,7 @@
 #include <list>
 
 #include "engine/blocking.h"
+#include "engine/pick.h"
 #include "engine/sampler.h"
 #include "support/fake_model.h"
 #include "support/refusal.h"
@@ -19,6 +20,7 @@ namespace {
 
 using testing::FakeModel;
 using ::testing::HasSubstr;
+using testing::pick;
 using testing::refused_with;
 using Tokens = std::vector<Token>;
 
@@ -121,8 +123,6 @@ Update reference(const FakeModel& model, const Request& request) {
 Tokens byte_by_byte(std::string_view text) {
   return tokenizer().encode(text, AddSpecialTokens::kNo);
 }
-
-int pick(int low, int high) { return *rc::gen::resize(100, rc::gen::inRange(low, high + 1)); }
 
 Request random_request(int context) {
   const int size = pick(1, context - 1);

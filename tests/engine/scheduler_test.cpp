@@ -7,11 +7,13 @@
 #include <list>
 #include <numeric>
 
+#include "engine/pick.h"
 #include "support/fake_model.h"
 
 namespace assay {
 namespace {
 
+using testing::pick;
 using Tokens = std::vector<Token>;
 
 Tokens counting(Token first, int count) {
@@ -120,8 +122,6 @@ class Simulation {
   int max_running_;
   int max_batch_tokens_;
 };
-
-int pick(int low, int high) { return *rc::gen::resize(100, rc::gen::inRange(low, high + 1)); }
 
 RC_GTEST_PROP(Scheduler, GivesEverySequenceItsOwnLogitsAndLeaksNoPage, ()) {
   const int capacity = pick(1, 10);
