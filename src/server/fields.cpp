@@ -15,7 +15,7 @@ std::string describe(const Json& value) {
 }
 
 bool is_neutral(const Json& value, const Unsupported& parameter) {
-  if (value.empty() || value == "") return true;
+  if (value.is_string() ? value.get_ref<const std::string&>().empty() : value.empty()) return true;
   return std::ranges::any_of(parameter.neutral,
                              [&](auto neutral) { return value == parse_json(neutral, neutral); });
 }
