@@ -84,8 +84,8 @@ void WorkerPool::serve(int worker) {
 // A worker that arrives late may claim tasks of the next job. That is safe: it reads the job only
 // after a claim, and a job cannot end before its claimed tasks are counted.
 void WorkerPool::drain(int worker) {
-  std::size_t finished = 0;
   for (int offset = 0; offset < size(); ++offset) {
+    std::size_t finished = 0;
     std::atomic<Range>& unclaimed = shares_[(worker + offset) % size()].unclaimed;
     const bool own = offset == 0;
     for (Range range = unclaimed.load(std::memory_order_relaxed); range.begin < range.end;) {
@@ -96,8 +96,8 @@ void WorkerPool::drain(int worker) {
       ++finished;
       range = rest;
     }
+    if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
   }
-  if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
 }
 
 void WorkerPool::execute(std::size_t index, int worker) {

@@ -77,28 +77,40 @@ void store_value(const float* value, std::size_t width, std::size_t slot, std::b
   }
 }
 
-/// A softmax-weighted sum of values, with weights 2^(score - maximum) that add up to `total`.
+/// The weights 2^(score - maximum) of some positions add up to `total`.
+struct Mass {
+  float maximum = std::numeric_limits<float>::lowest();
+  float total = 0;
+};
+
+/// A query's mass over some spans, and its sum of values with those weights.
 struct Partial {
   float* data;
 
-  float& maximum() const { return data[0]; }
-  float& total() const { return data[1]; }
+  Mass mass() const { return {data[0], data[1]}; }
   float* values() const { return data + kChunkWords; }
-};
 
-/// An empty `next`, whose maximum is minus infinity, leaves every bit as it is.
-HWY_INLINE void merge(Partial into, Partial next, std::size_t width) {
-  const float maximum = std::max(into.maximum(), next.maximum());
-  const Floats old_weight = exp2(hn::Set(kF32, into.maximum() - maximum));
-  const Floats new_weight = exp2(hn::Set(kF32, next.maximum() - maximum));
-  into.maximum() = maximum;
-  into.total() = into.total() * hn::GetLane(old_weight) + next.total() * hn::GetLane(new_weight);
-  for (std::size_t i = 0; i < width; i += kLanes) {
-    hn::Store(hn::MulAdd(hn::Load(kF32, next.values() + i), new_weight,
-                         hn::Mul(hn::Load(kF32, into.values() + i), old_weight)),
-              kF32, into.values() + i);
+  void clear(std::size_t width) const {
+    data[0] = Mass().maximum;
+    std::fill(data + 1, values() + round_up(width, kLanes), 0);
   }
-}
+
+  /// Adds a later span, whose vector at dimension i is `value(i)`. If either side is empty the
+  /// other keeps its bits.
+  template <class Value>
+  HWY_INLINE void merge(Mass next, std::size_t width, const Value& value) const {
+    const Mass held = mass();
+    const float maximum = std::max(held.maximum, next.maximum);
+    const Floats held_weight = exp2(hn::Set(kF32, held.maximum - maximum));
+    const Floats next_weight = exp2(hn::Set(kF32, next.maximum - maximum));
+    data[0] = maximum;
+    data[1] = held.total * hn::GetLane(held_weight) + next.total * hn::GetLane(next_weight);
+    for (std::size_t i = 0; i < width; i += kLanes) {
+      const Floats kept = hn::Mul(hn::Load(kF32, values() + i), held_weight);
+      hn::Store(hn::MulAdd(value(i), next_weight, kept), kF32, values() + i);
+    }
+  }
+};
 
 /// A block's attention, one tile of queries and one span of the context at a time.
 class BlockAttention {
@@ -108,6 +120,11 @@ class BlockAttention {
     const AttentionShape& shape = pass.shape;
     const float to_base2 =
         std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(shape.head_width));
+    for (std::size_t query = 0; query < block.count; ++query) {
+      const auto [token, column] = block.locate(shape, query);
+      prefetch(block.run.qkv[token] + column, shape.head_width * sizeof(float));
+      prefetch(block.output[token] + column, shape.head_width * sizeof(float));
+    }
     for (std::size_t query = 0; query < block.count; ++query) {
       const auto [token, column] = block.locate(shape, query);
       ends_[query] = block.run.position + token + 1;
@@ -122,16 +139,24 @@ class BlockAttention {
     }
   }
 
-  /// Writes a partial for each of `rows` queries from `first`.
-  void attend(std::size_t first, std::size_t rows, std::size_t span, float* partials) {
+  /// Merges a span into the partials of the tile of queries from `first`.
+  void attend(std::size_t first, std::size_t span, float* partials) {
+    const std::size_t rows = std::min(kTileRows, block_.count - first);
     const std::size_t start = span * kSpanTokens;
-    const std::size_t visible = visible_from(start, first + rows - 1);
-    const Tile tile{first, rows, start, round_up(std::max<std::size_t>(visible, 1), kChunkPairs)};
+    const Tile tile{first, rows, start, round_up(visible_from(start, first + rows - 1), kChunkPairs)};
+    if (tile.positions == 0) return;
+
     score(tile);
+    Mass masses[kTileRows];
+    for (std::size_t row = 0; row < rows; ++row) masses[row].maximum = scale_scores(tile, row);
+    for (std::size_t row = 0; row < rows; ++row) masses[row].total = weigh(tile, row, masses[row].maximum);
+    sum_values(tile);
     for (std::size_t row = 0; row < rows; ++row) {
-      weigh(tile, row, {partials + row * partial_floats(pass_.shape)});
+      const Partial partial{partials + (first + row) * partial_floats(pass_.shape)};
+      partial.merge(masses[row], pass_.shape.head_width, [&](std::size_t i) HWY_ATTR {
+        return hn::BitCast(kF32, load_words(sum_at(row, i)));
+      });
     }
-    sum_values(tile, partials);
   }
 
  private:
@@ -144,6 +169,10 @@ class BlockAttention {
 
   std::size_t visible_from(std::size_t start, std::size_t query) const {
     return std::min(ends_[query] - std::min(ends_[query], start), kSpanTokens);
+  }
+
+  Word* sum_at(std::size_t row, std::size_t column) {
+    return sums_[column / kPanelWidth].rows[row] + column % kPanelWidth;
   }
 
   KvCache::Head page_at(std::size_t position) const {
@@ -160,47 +189,52 @@ class BlockAttention {
       const std::size_t offset = i % kPageTokens * chunks_ * kChunkBytes;
       multiply_tile<Int16Dot>(tile.rows, queries, page.keys + offset, chunks_,
                               {(tile.first == 0 ? page.values : page.keys) + offset},
-                              {scores_ + i, kSpanTokens});
+                              sums_[i / kPanelWidth]);
       std::copy_n(page.key_scales + i % kPageTokens, kPanelWidth, key_scales_ + i);
     }
   }
 
-  /// Turns a row of integer scores into bfloat16 weights.
-  void weigh(const Tile& tile, std::size_t row, Partial partial) {
+  /// Turns a row's integer scores into floats, hiding later positions. Returns their maximum.
+  float scale_scores(const Tile& tile, std::size_t row) {
     const std::size_t visible = visible_from(tile.start, tile.first + row);
-    Word* scores = scores_ + row * kSpanTokens;
-
+    const Floats scale = hn::Set(kF32, query_scales_[tile.first + row]);
     const Floats hidden = hn::Set(kF32, kMinusInfinity);
-    Floats largest = hidden;
-    for (std::size_t i = 0; i < tile.positions; i += kLanes) {
-      Floats score = hn::Mul(hn::ConvertTo(kF32, hn::BitCast(kI32, load_words(scores + i))),
-                             hn::Load(kF32, key_scales_ + i));
-      if (i + kLanes > visible) {
+    const auto convert = [&](Word* sum, std::size_t i) HWY_ATTR {
+      Floats score = hn::Mul(hn::ConvertTo(kF32, hn::BitCast(kI32, load_words(sum))),
+                             hn::Mul(hn::Load(kF32, key_scales_ + i), scale));
+      if (HWY_UNLIKELY(i + kLanes > visible)) {
         score = hn::IfThenElse(hn::FirstN(kF32, visible - std::min(visible, i)), score, hidden);
       }
-      largest = hn::Max(largest, score);
-      store_words(score, scores + i);
-    }
-    const float scale = query_scales_[tile.first + row];
-    partial.maximum() = hn::ReduceMax(kF32, largest) * scale;
-
-    const Floats shift = hn::Set(kF32, visible > 0 ? partial.maximum() : 0);
-    const auto weight = [&](std::size_t i) HWY_ATTR {
-      return exp2(
-          hn::Sub(hn::Mul(hn::BitCast(kF32, load_words(scores + i)), hn::Set(kF32, scale)), shift));
+      store_words(score, sum);
+      return score;
     };
-    Floats total = hn::Zero(kF32);
-    for (std::size_t i = 0; i < tile.positions; i += 2 * kLanes) {
-      const Floats low = weight(i);
-      const Floats high = weight(i + kLanes);
-      total = hn::Add(total, hn::Add(low, high));
-      store_words(hn::OrderedDemote2To(kBf16, low, high),
-                  weights_ + tiled_offset(kTileRows, 0, row, 2 * i));
+    Floats largest = hn::Set(kF32, Mass().maximum);
+    for (std::size_t i = 0; i < tile.positions; i += kPanelWidth) {
+      Word* sums = sum_at(row, i);
+      largest = hn::Max(largest, hn::Max(convert(sums, i), convert(sums + kLanes, i + kLanes)));
     }
-    partial.total() = hn::ReduceSum(kF32, total);
+    return hn::ReduceMax(kF32, largest);
   }
 
-  void sum_values(const Tile& tile, float* partials) const {
+  /// Turns a row's scores into bfloat16 weights. Returns their total.
+  float weigh(const Tile& tile, std::size_t row, float maximum) {
+    const auto weight = [&](const Word* score) HWY_ATTR {
+      return exp2(hn::Sub(hn::BitCast(kF32, load_words(score)), hn::Set(kF32, maximum)));
+    };
+    Floats total = hn::Zero(kF32);
+    for (std::size_t i = 0; i < tile.positions; i += kPanelWidth) {
+      const Floats low = weight(sum_at(row, i));
+      const Floats high = weight(sum_at(row, i) + kLanes);
+      total = hn::Add(total, hn::Add(low, high));
+      store_words(hn::OrderedDemote2To(kBf16, low, high), weights_ + tiled_offset(kTileRows, 0, row, 2 * i));
+    }
+    return hn::ReduceSum(kF32, total);
+  }
+
+  void sum_values(const Tile& tile) {
+    for (std::size_t panel = 0; panel < chunks_ * kChunkPairs / kPanelWidth; ++panel) {
+      std::memset(sums_[panel].rows, 0, tile.rows * kPanelWidth * sizeof(Word));
+    }
     for (std::size_t i = 0; i < tile.positions; i += kPageTokens) {
       const std::byte* values = page_at(tile.start + i).values;
       const std::size_t next = tile.start + i + kSpanTokens;
@@ -210,16 +244,15 @@ class BlockAttention {
           std::min<std::size_t>(kPageTokens, tile.positions - i) / kChunkPairs;
       for (std::size_t column = 0; column < chunks_ * kChunkPairs; column += kPanelWidth) {
         const std::size_t offset = column / kPanelWidth * kValuePanelBytes;
-        multiply_tile<BFloat16Dot>(tile.rows, weights_ + tiled_offset(kTileRows, 0, 0, 2 * i),
-                                   values + offset, chunks, {ahead + offset},
-                                   {reinterpret_cast<Word*>(Partial{partials}.values() + column),
-                                    partial_floats(pass_.shape), i > 0});
+        multiply_tile<BFloat16Dot, PlainPanel, Start::kResume>(
+            tile.rows, weights_ + tiled_offset(kTileRows, 0, 0, 2 * i), values + offset, chunks, {ahead + offset},
+            sums_[column / kPanelWidth]);
       }
     }
   }
 
   HWY_ALIGN std::byte queries_[QueryBlock::kMaxQueries * kMaxWidth * sizeof(std::int16_t)];
-  HWY_ALIGN Word scores_[kTileRows * kSpanTokens];
+  TileSums sums_[std::max(kSpanTokens, kMaxWidth) / kPanelWidth];  ///< Scores, then values.
   HWY_ALIGN std::byte weights_[kTileRows * kSpanTokens * sizeof(hwy::bfloat16_t)];
   HWY_ALIGN float key_scales_[kSpanTokens];
   float query_scales_[QueryBlock::kMaxQueries];
@@ -250,17 +283,13 @@ void store_run(const AttentionPass& pass, const TokenRun& run) {
 
 void attend_spans(const AttentionPass& pass, const QueryBlock& block, std::size_t first_span,
                   std::size_t end_span, float* partials) {
-  const std::size_t stride = partial_floats(pass.shape);
   BlockAttention attention(pass, block);
-  HWY_ALIGN float next[kTileRows * (kChunkWords + kMaxWidth)];
+  for (std::size_t query = 0; query < block.count; ++query) {
+    Partial{partials + query * partial_floats(pass.shape)}.clear(pass.shape.head_width);
+  }
   for (std::size_t span = first_span; span < end_span; ++span) {
     for (std::size_t first = 0; first < block.count; first += kTileRows) {
-      const std::size_t rows = std::min(kTileRows, block.count - first);
-      float* held = partials + first * stride;
-      attention.attend(first, rows, span, span == first_span ? held : next);
-      for (std::size_t row = 0; span != first_span && row < rows; ++row) {
-        merge({held + row * stride}, {next + row * stride}, pass.shape.head_width);
-      }
+      attention.attend(first, span, partials);
     }
   }
 }
@@ -272,10 +301,11 @@ void write_outputs(const AttentionPass& pass, const QueryBlock& block, std::size
   for (std::size_t query = 0; query < block.count; ++query) {
     const Partial whole{partials + query * stride};
     for (std::size_t piece = 1; piece < pieces; ++piece) {
-      merge(whole, {whole.data + piece * block.count * stride}, width);
+      const Partial next{whole.data + piece * block.count * stride};
+      whole.merge(next.mass(), width, [&](std::size_t i) HWY_ATTR { return hn::Load(kF32, next.values() + i); });
     }
     const auto [token, column] = block.locate(pass.shape, query);
-    const Floats inverse = hn::Set(kF32, 1 / whole.total());
+    const Floats inverse = hn::Set(kF32, 1 / whole.mass().total);
     for (std::size_t i = 0; i < width; i += kLanes) {
       store_clipped(hn::Mul(hn::Load(kF32, whole.values() + i), inverse),
                     block.output[token] + column, i, width);

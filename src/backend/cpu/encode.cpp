@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/encode.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backend/cpu/vectors-inl.h"
+#include "backend/cpu/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace assay::cpu::HWY_NAMESPACE {
@@ -129,8 +129,7 @@ RowScale write_int8(const float* values, std::size_t chunks, std::byte* row) {
     };
     const auto bytes = hn::OrderedDemote2To(kI8, hn::OrderedDemote2To(kI16, rounded(0), rounded(1)),
                                             hn::OrderedDemote2To(kI16, rounded(2), rounded(3)));
-    offset = hn::BitCast(kWords, hn::SumOfMulQuadAccumulate(kI32, hn::Set(kU8, 128), bytes,
-                                                            hn::BitCast(kI32, offset)));
+    offset = Int8Dot::add(offset, hn::BitCast(kWords, bytes), hn::Set(kWords, Int8Dot::kZero));
     return bytes;
   });
   return {scale, static_cast<std::int32_t>(hn::ReduceSum(kWords, offset))};

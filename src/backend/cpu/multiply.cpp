@@ -95,7 +95,7 @@ HWY_INLINE Floats silu(Floats x) {
 
 /// Scales the sums of a tile, adds the bias and stores them.
 template <bool kInteger, Store kStore>
-void finish_tile(const Product& product, std::size_t first, std::size_t rows, const Word* sums) {
+void finish_tile(const Product& product, std::size_t first, std::size_t rows, const TileSums& sums) {
   const PackedMatrix& matrix = product.matrix;
   const auto* scales =
       reinterpret_cast<const float*>(matrix.panels + (product.panel + 1) * matrix.panel_bytes) -
@@ -109,7 +109,7 @@ void finish_tile(const Product& product, std::size_t first, std::size_t rows, co
     const Floats bias = matrix.bias ? hn::Load(kF32, matrix.bias + column) : hn::Zero(kF32);
     const Floats scale = kInteger ? hn::Load(kF32, scales + lane) : hn::Zero(kF32);
     for (std::size_t row = first; row < first + rows; ++row) {
-      const Words sum = hn::Load(kWords, sums + (row - first) * kPanelWidth + lane);
+      const Words sum = load_words(sums.rows[row - first] + lane);
       Floats result;
       if constexpr (kInteger) {
         const Words exact = hn::Sub(sum, hn::Set(kWords, row_scales[row].offset));
@@ -134,18 +134,24 @@ void multiply_tiles(const Product& product, const std::byte* weights) {
                                &finish_tile<kInteger, Store::kAdd>,
                                &finish_tile<kInteger, Store::kGate>};
   const PackedMatrix& matrix = product.matrix;
+  // Several tiles over one panel bring in the next between them.
   const std::size_t tiles = divide_up(product.end - product.begin, kTileRows);
-  const std::byte* ahead = matrix.panels + product.panel * matrix.panel_bytes +
-                           (tiles == 1 ? kPrefetchDistance : matrix.panel_bytes);
+  const std::size_t pairs = matrix.chunks * kChunkWords / 2;
+  Lookahead ahead{matrix.panels + product.panel * matrix.panel_bytes +
+                      (tiles == 1 ? kPrefetchDistance : matrix.panel_bytes),
+                  divide_up(matrix.panel_bytes, pairs * tiles)};
+  if (tiles == 1) ahead.stride = kPairBytes<Panel>;
 
   for (std::size_t first = product.begin; first < product.end; first += kTileRows) {
     const std::size_t rows = std::min(kTileRows, product.end - first);
-    HWY_ALIGN Word sums[kTileRows * kPanelWidth];
-    multiply_tile<Dot, Panel>(
-        rows, product.input.tiles + tiled_offset(kTileRows, matrix.chunks, first, 0), weights,
-        matrix.chunks, {ahead, tiles}, {sums, kPanelWidth});
+    for (std::size_t row = first; row < first + rows; ++row) {
+      prefetch(product.output[row] + product.panel * kPanelWidth, kPanelWidth * sizeof(float));
+    }
+    TileSums sums;
+    multiply_tile<Dot, Panel>(rows, product.input.tiles + tiled_offset(kTileRows, matrix.chunks, first, 0),
+                              weights, matrix.chunks, ahead, sums);
     kFinish[static_cast<int>(product.store)](product, first, rows, sums);
-    ahead += matrix.panel_bytes / tiles;
+    ahead.start += pairs * ahead.stride;
   }
 }
 

@@ -12,19 +12,30 @@
 #include <utility>
 
 #include "backend/cpu/vectors-inl.h"
-#include "base/arithmetic.h"
-#include "base/memory.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace assay::cpu::HWY_NAMESPACE {
 
 // A Dot adds, in each lane, the dot product of two words to a sum. All three are passed as bits.
 
+/// The right side is stored plus 128. What that adds to a sum is the result for a right side of
+/// kZero, which the caller takes away.
 struct Int8Dot {
+  static constexpr Word kZero = 0x80808080;
+
   static HWY_INLINE Words add(Words sum, Words left, Words right) {
-    return hn::BitCast(
-        kWords, hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kU8, right), hn::BitCast(kI8, left),
-                                           hn::BitCast(kI32, sum)));
+#if HWY_TARGET == HWY_AVX2
+    // Pairs are summed in 16 bits, which fits only magnitudes, so the signs move to the left side.
+    const auto values = hn::BitCast(kI8, hn::Xor(right, hn::Set(kWords, kZero)));
+    const auto pairs = hn::SatWidenMulPairwiseAdd(
+        kI16, hn::BitCast(kU8, hn::Abs(values)),
+        hn::IfNegativeThenNegOrUndefIfZero(values, hn::BitCast(kI8, left)));
+    return hn::Add(sum, hn::BitCast(kWords, hn::WidenMulPairwiseAdd(kI32, pairs, hn::Set(kI16, 1))));
+#else
+    return hn::BitCast(kWords,
+                       hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kU8, right),
+                                                  hn::BitCast(kI8, left), hn::BitCast(kI32, sum)));
+#endif
   }
 };
 
@@ -87,32 +98,34 @@ struct PlainPanel {
   }
 };
 
-/// Memory to fetch while a tile computes: as many bytes as it reads, divided by `tiles`, so that
-/// several tiles over one panel bring in the next between them.
+template <class Panel>
+inline constexpr std::size_t kPairBytes = Panel::kGroupBytes / (kGroupWords / 2);
+
+/// Memory to fetch while a tile computes, `stride` bytes further for each pair of words.
 struct Lookahead {
   const std::byte* start = nullptr;
-  std::size_t tiles = 1;
+  std::size_t stride = kPairBytes<PlainPanel>;
 };
 
-/// Where a tile's sums go, as bits.
-struct Sums {
-  Word* data;
-  std::size_t stride;
-  bool resume = false;  ///< Start from what `data` holds.
+/// A tile's sums, as bits.
+struct TileSums {
+  HWY_ALIGN Word rows[kTileRows][kPanelWidth];
 };
 
-template <class Dot, class Panel, std::size_t kRows>
+enum class Start { kZero, kResume };
+
+// Its arguments fit in registers: one passed in memory made each call wait for earlier stores,
+// which cost 8% of prefill.
+template <class Dot, class Panel, Start kStart, std::size_t kRows>
 HWY_NOINLINE void multiply_rows(const std::byte* left, const std::byte* right, std::size_t chunks,
-                                Lookahead lookahead, Sums out) {
-  constexpr std::size_t kPairBytes = Panel::kGroupBytes / (kGroupWords / 2);
-  const std::size_t lookahead_stride = divide_up(kPairBytes, lookahead.tiles);
+                                Lookahead lookahead, TileSums& out) {
   Panel panel{right};
   Step sums[kRows];
   HWY_UNROLL(12)
   for (std::size_t row = 0; row < kRows; ++row) {
-    const Word* held = out.data + row * out.stride;
-    sums[row] = out.resume ? Step{load_words(held), load_words(held + kLanes)}
-                           : Step{hn::Zero(kWords), hn::Zero(kWords)};
+    sums[row] = kStart == Start::kResume
+                    ? Step{load_words(out.rows[row]), load_words(out.rows[row] + kLanes)}
+                    : Step{hn::Zero(kWords), hn::Zero(kWords)};
   }
 
   const auto accumulate = [&](const std::byte* words, Step step) HWY_ATTR {
@@ -130,10 +143,8 @@ HWY_NOINLINE void multiply_rows(const std::byte* left, const std::byte* right, s
     panel.begin_group();
     HWY_UNROLL(1)
     for (std::size_t pair = 0; pair < kGroupWords / 2; ++pair, words += 2 * sizeof(Word)) {
-      for (std::size_t byte = 0; byte < kPairBytes; byte += kCacheLine) {
-        __builtin_prefetch(lookahead.start + byte, 0, 3);
-      }
-      lookahead.start += lookahead_stride;
+      prefetch(lookahead.start, kPairBytes<Panel>);
+      lookahead.start += lookahead.stride;
       accumulate(words, panel.even());
       accumulate(words + sizeof(Word), panel.odd());
     }
@@ -141,17 +152,17 @@ HWY_NOINLINE void multiply_rows(const std::byte* left, const std::byte* right, s
 
   HWY_UNROLL(12)
   for (std::size_t row = 0; row < kRows; ++row) {
-    store_words(sums[row].low, out.data + row * out.stride);
-    store_words(sums[row].high, out.data + row * out.stride + kLanes);
+    store_words(sums[row].low, out.rows[row]);
+    store_words(sums[row].high, out.rows[row] + kLanes);
   }
 }
 
 /// Multiplies the first `rows` rows of a tile of the left operand by one panel.
-template <class Dot, class Panel = PlainPanel>
+template <class Dot, class Panel = PlainPanel, Start kStart = Start::kZero>
 HWY_INLINE void multiply_tile(std::size_t rows, const std::byte* left, const std::byte* right,
-                              std::size_t chunks, Lookahead lookahead, Sums out) {
+                              std::size_t chunks, Lookahead lookahead, TileSums& out) {
   static constexpr auto kByRows = []<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
-    return std::array{&multiply_rows<Dot, Panel, kIndex + 1>...};
+    return std::array{&multiply_rows<Dot, Panel, kStart, kIndex + 1>...};
   }(std::make_index_sequence<kTileRows>());
   kByRows[rows - 1](left, right, chunks, lookahead, out);
 }

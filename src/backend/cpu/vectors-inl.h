@@ -13,6 +13,7 @@
 #include <cstddef>
 
 #include "backend/cpu/layout.h"
+#include "base/memory.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace assay::cpu::HWY_NAMESPACE {
@@ -58,6 +59,12 @@ HWY_INLINE void store_words(Vector vector, void* destination) {
 
 HWY_INLINE Words load_words(const void* source) {
   return hn::BitCast(kWords, hn::Load(kU8, static_cast<const std::uint8_t*>(source)));
+}
+
+HWY_INLINE void prefetch(const void* start, std::size_t bytes) {
+  for (std::size_t byte = 0; byte < bytes; byte += kCacheLine) {
+    __builtin_prefetch(static_cast<const std::byte*>(start) + byte);
+  }
 }
 
 /// Half to even, for magnitudes below 2^22. Cheaper than a conversion that must saturate.
