@@ -123,7 +123,7 @@ class BlockAttention {
     for (std::size_t query = 0; query < block.count; ++query) {
       const auto [token, column] = block.locate(shape, query);
       prefetch(block.run.qkv[token] + column, shape.head_width * sizeof(float));
-      prefetch(block.output[token] + column, shape.head_width * sizeof(float));
+      prefetch_to_write(block.output[token] + column, shape.head_width * sizeof(float));
     }
     for (std::size_t query = 0; query < block.count; ++query) {
       const auto [token, column] = block.locate(shape, query);

@@ -141,8 +141,12 @@ void encode_rows(const Encoding& encoding, Rows input, std::size_t begin, std::s
                  float* staging, EncodedRows output) {
   const std::size_t chunks = encoding.chunks;
   for (std::size_t row = begin; row < end; ++row) {
-    stage(encoding, input[row], input.width, staging);
     std::byte* destination = output.tiles + tiled_offset(kTileRows, chunks, row, 0);
+    for (std::size_t byte = 0; byte < chunks * kChunkBytes; byte += kChunkBytes) {
+      prefetch_to_write(destination + tiled_offset(kTileRows, chunks, 0, byte), kChunkBytes);
+    }
+    if (row + 1 < end) prefetch(input[row + 1], input.width * sizeof(float));
+    stage(encoding, input[row], input.width, staging);
     if (encoding.element == Element::kInt8) {
       output.scales[row] = write_int8(staging, chunks, destination);
     } else if (encoding.element == Element::kBFloat16) {

@@ -145,7 +145,7 @@ void multiply_tiles(const Product& product, const std::byte* weights) {
   for (std::size_t first = product.begin; first < product.end; first += kTileRows) {
     const std::size_t rows = std::min(kTileRows, product.end - first);
     for (std::size_t row = first; row < first + rows; ++row) {
-      prefetch(product.output[row] + product.panel * kPanelWidth, kPanelWidth * sizeof(float));
+      prefetch_to_write(product.output[row] + product.panel * kPanelWidth, kPanelWidth * sizeof(float));
     }
     TileSums sums;
     multiply_tile<Dot, Panel>(rows, product.input.tiles + tiled_offset(kTileRows, matrix.chunks, first, 0),
