@@ -36,12 +36,13 @@ include(cmake/layers.cmake)
 assay_layer(base USES fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
             PRIVATE OpenSSL::Crypto)
 assay_layer(quant USES assay_base)
-assay_layer(text USES assay_base PRIVATE PkgConfig::PCRE2 PkgConfig::UTF8PROC simdjson::simdjson)
+assay_layer(text USES assay_base
+            PRIVATE assay_boost PkgConfig::PCRE2 PkgConfig::UTF8PROC simdjson::simdjson)
 assay_layer(checkpoint USES assay_quant PRIVATE CURL::libcurl indicators::indicators spdlog::spdlog)
 assay_layer(backend USES assay_quant PRIVATE assay_simd)
 assay_layer(models USES assay_backend assay_checkpoint)
 assay_layer(plan USES assay_models)
-assay_layer(engine USES assay_plan assay_text PRIVATE assay_simd spdlog::spdlog)
+assay_layer(engine USES assay_plan assay_text PRIVATE assay_simd)
 assay_layer(server USES assay_engine PRIVATE assay_boost spdlog::spdlog)
 assay_layer(cli USES assay_server PRIVATE CLI11::CLI11 spdlog::spdlog)
 set_source_files_properties(src/cli/flags.cpp PROPERTIES

@@ -4,9 +4,6 @@ find_package(rapidcheck CONFIG REQUIRED)
 # tests/<layer> becomes the executable <layer>_tests, and one CTest entry.
 function(assay_tests layer)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
-  if(NOT sources)
-    return()
-  endif()
   add_executable(${layer}_tests ${sources})
   target_include_directories(${layer}_tests PRIVATE .)
   target_link_libraries(${layer}_tests PRIVATE assay_${layer} ${ARGN} GTest::gmock_main rapidcheck)
@@ -21,22 +18,19 @@ function(assay_probe name)
 endfunction()
 
 assay_tests(base)
-
 assay_tests(quant)
-
 assay_tests(text)
-assay_probe(chat_template assay_text)
-assay_probe(tokenizer assay_text)
-
 assay_tests(checkpoint spdlog::spdlog)
-assay_probe(checkpoint assay_checkpoint spdlog::spdlog)
-
 assay_tests(backend)
-
 assay_tests(plan)
-assay_probe(logits assay_plan)
-
 assay_tests(engine assay_simd)
-assay_probe(sampler assay_engine)
-
 assay_tests(server assay_boost)
+assay_tests(cli)
+target_compile_definitions(cli_tests PRIVATE ASSAY_PROGRAM="$<TARGET_FILE:assay>")
+add_dependencies(cli_tests assay)
+
+assay_probe(chat_template assay_text)
+assay_probe(checkpoint assay_checkpoint spdlog::spdlog)
+assay_probe(logits assay_plan)
+assay_probe(sampler assay_engine)
+assay_probe(tokenizer assay_text)

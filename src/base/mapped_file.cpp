@@ -12,6 +12,11 @@
 
 namespace assay {
 
+std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+}
+
 MappedFile::MappedFile(const std::filesystem::path& path) {
   std::error_code error;
   const std::size_t size = std::filesystem::file_size(path, error);
@@ -34,10 +39,7 @@ MappedFile::~MappedFile() {
 }
 
 std::string_view MappedFile::text() const {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  std::string_view contents(reinterpret_cast<const char*>(bytes_.data()), bytes_.size());
-  if (contents.starts_with(kByteOrderMark)) contents.remove_prefix(kByteOrderMark.size());
-  return contents;
+  return without_byte_order_mark({reinterpret_cast<const char*>(bytes_.data()), bytes_.size()});
 }
 
 void MappedFile::release(std::span<const std::byte> range) {

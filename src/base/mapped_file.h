@@ -7,6 +7,8 @@
 
 namespace assay {
 
+std::string_view without_byte_order_mark(std::string_view text);
+
 /// A whole file, mapped read-only. One that is missing or unreadable is refused with its path.
 class MappedFile {
  public:

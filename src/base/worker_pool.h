@@ -8,6 +8,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/memory.h"
+
 namespace assay {
 
 /// Persistent threads for fork-join work. They spin briefly between jobs, which follow each other
@@ -34,7 +36,6 @@ class WorkerPool {
 
  private:
   using Call = void (*)(const void* context, std::size_t index, int worker);
-  static constexpr std::size_t kCacheLine = 64;
 
   struct Range {
     std::uint32_t begin;

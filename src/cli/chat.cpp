@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "base/error.h"
+#include "base/mapped_file.h"
 #include "cli/commands.h"
 #include "cli/generation.h"
 #include "cli/model_flags.h"
@@ -22,6 +23,7 @@ class Chat final : public Command {
     const Preflight preflight = model_.preflight();
     Conversation conversation(preflight);
     if (system_) conversation.add("system", *system_);
+    generation_.request({0}, preflight);  // Refuses bad flags before the first message.
     const auto deployment = model_.deploy(preflight);
     Engine& engine = deployment->engine();
     if (interactive_) std::cerr << "Each line is a message. Ctrl-D ends the chat.\n";
@@ -29,7 +31,8 @@ class Chat final : public Command {
     while (std::optional<std::string> message = read_message()) {
       conversation.add("user", *std::move(message));
       try {
-        Request request = generation_.request(conversation.prompt(), preflight, engine);
+        Request request = generation_.request(conversation.prompt(), preflight);
+        request.continues_text = false;
         conversation.add("assistant", generate(engine, std::move(request), Echo::kYes).text);
       } catch (const InputError& error) {
         // A person can try another message; a script must not miss that one went unanswered.
@@ -45,6 +48,7 @@ class Chat final : public Command {
     for (std::string line;;) {
       if (interactive_) std::cerr << "> ";
       if (!std::getline(std::cin, line)) return {};
+      line.erase(0, line.size() - without_byte_order_mark(line).size());
       if (line.ends_with('\r')) line.pop_back();
       if (!line.empty()) return line;
     }

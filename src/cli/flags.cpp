@@ -38,12 +38,18 @@ void Flags::value(const std::string& name, T& target, const std::string& help, N
   app_.add_option(spellings(name), target, help)->required(need == Need::kRequired);
 }
 template void Flags::value(const std::string&, std::string&, const std::string&, Need);
-template void Flags::value(const std::string&, std::vector<std::string>&, const std::string&, Need);
 template void Flags::value(const std::string&, std::optional<std::string>&, const std::string&,
                            Need);
 template void Flags::value(const std::string&, std::optional<float>&, const std::string&, Need);
 template void Flags::value(const std::string&, std::optional<std::int64_t>&, const std::string&,
                            Need);
+
+// The library's own lists would read "[INST]" as a list that holds "INST".
+void Flags::repeated(const std::string& name, std::vector<std::string>& target,
+                     const std::string& help) {
+  const auto append = [&target](const std::string& text) { target.push_back(text); };
+  app_.add_option_function<std::string>(spellings(name), append, help)->trigger_on_parse();
+}
 
 template <class T>
 void Flags::bounded(const std::string& name, T& target, int low, int high,

@@ -23,10 +23,12 @@ class Flags {
 
   void toggle(const std::string& name, bool& target, const std::string& help);
 
-  /// T is std::string, std::vector<std::string>, or a std::optional of a string or a number.
+  /// T is std::string, or a std::optional of a string or a number.
   template <class T>
   void value(const std::string& name, T& target, const std::string& help,
              Need need = Need::kOptional);
+
+  void repeated(const std::string& name, std::vector<std::string>& target, const std::string& help);
 
   /// T is int or std::optional<int>.
   template <class T>

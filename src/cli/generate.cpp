@@ -32,10 +32,10 @@ class Generate final : public Command {
 
   void run() override {
     const Preflight preflight = model_.preflight();
-    std::vector<Token> prompt = encode_prompt(preflight);
-    const auto deployment = model_.deploy(preflight);
-    Request request = generation_.request(std::move(prompt), preflight, deployment->engine());
+    Request request = generation_.request(encode_prompt(preflight), preflight);
+    request.continues_text = !chat_;
     if (json_) request.logprobs = 0;
+    const auto deployment = model_.deploy(preflight);
     const Update result = generate(deployment->engine(), request, json_ ? Echo::kNo : Echo::kYes);
     if (json_) print_json(request, result);
   }

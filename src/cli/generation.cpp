@@ -34,13 +34,12 @@ void GenerationFlags::declare(Flags& flags) {
   flags.value("presence_penalty", presence_penalty_, "0 is none");
   flags.value("frequency_penalty", frequency_penalty_, "0 is none");
   flags.value("seed", seed_, "Sample, repeatably");
-  flags.value("stop", stop_, "End before any of these strings");
+  flags.repeated("stop", stop_, "End before this string; may be given several times");
   flags.toggle("ignore_eos", ignore_eos_, "Go on past the end-of-sequence token");
 }
 
-Request GenerationFlags::request(std::vector<Token> prompt, const Preflight& preflight,
-                                 const Engine& engine) const {
-  Sampling sampling = engine.default_sampling();
+Request GenerationFlags::request(std::vector<Token> prompt, const Preflight& preflight) const {
+  Sampling sampling = default_sampling(preflight.generation);
   const bool sampled =
       preflight.generation.do_sample.value_or(false) || top_k_ || top_p_ || min_p_ || seed_;
   sampling.temperature =
@@ -52,11 +51,14 @@ Request GenerationFlags::request(std::vector<Token> prompt, const Preflight& pre
   sampling.presence_penalty = presence_penalty_.value_or(sampling.presence_penalty);
   sampling.frequency_penalty = frequency_penalty_.value_or(sampling.frequency_penalty);
   sampling.seed = seed_.value_or(sampling.seed);
-  return {.prompt = std::move(prompt),
-          .sampling = sampling,
-          .max_new_tokens = max_new_tokens_,
-          .ignore_eos = ignore_eos_,
-          .stop = stop_};
+  Request request{.prompt = std::move(prompt),
+                  .sampling = sampling,
+                  .max_new_tokens = max_new_tokens_,
+                  .ignore_eos = ignore_eos_,
+                  .stop = stop_};
+  const Model::Limits limits = preflight.plan.limits();
+  validate(request, limits.vocabulary, limits.context_length());
+  return request;
 }
 
 Conversation::Conversation(const Preflight& preflight)

@@ -19,8 +19,8 @@ class GenerationFlags {
 
   /// Greedy, as in transformers, unless a flag or the model's generation_config.json asks to
   /// sample.
-  Request request(std::vector<Token> prompt, const Preflight& preflight,
-                  const Engine& engine) const;
+  /// Refuses a request that cannot run.
+  Request request(std::vector<Token> prompt, const Preflight& preflight) const;
 
  private:
   std::optional<int> max_new_tokens_;

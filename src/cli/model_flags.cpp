@@ -33,6 +33,7 @@ Preflight ModelFlags::preflight() const {
 
 std::unique_ptr<Deployment> ModelFlags::deploy(const Preflight& preflight,
                                                EngineOptions engine) const {
+  engine.retained_tokens = options_.cache_tokens.value_or(engine.retained_tokens);
   const spdlog::stopwatch stopwatch;
   auto deployment = std::make_unique<Deployment>(preflight, threads_, engine);
   spdlog::info("loaded {} as {} in {:.2f} s: {} MiB, {} threads, {}", options_.model_dir,

@@ -23,6 +23,17 @@ std::uint64_t random_seed() {
 
 }  // namespace
 
+Sampling default_sampling(const GenerationConfig& generation) {
+  const bool greedy = !generation.do_sample.value_or(true);
+  const Sampling plain;
+  return {.temperature = greedy ? 0 : generation.temperature.value_or(plain.temperature),
+          .top_k = generation.top_k.value_or(plain.top_k),
+          .top_p = generation.top_p.value_or(plain.top_p),
+          .min_p = generation.min_p.value_or(plain.min_p),
+          .repetition_penalty = generation.repetition_penalty.value_or(plain.repetition_penalty),
+          .seed = random_seed()};
+}
+
 Engine::Ticket::Ticket(std::weak_ptr<Inbox> inbox, std::uint64_t id)
     : inbox_(std::move(inbox)), id_(id) {}
 
@@ -75,21 +86,9 @@ Engine::Ticket Engine::submit(Request request, Listener listener) {
   return {inbox_, inbox_->submit(std::move(task))};
 }
 
-Sampling Engine::default_sampling() const {
-  const bool greedy = !generation_.do_sample.value_or(true);
-  const Sampling plain;
-  return {.temperature = greedy ? 0 : generation_.temperature.value_or(plain.temperature),
-          .top_k = generation_.top_k.value_or(plain.top_k),
-          .top_p = generation_.top_p.value_or(plain.top_p),
-          .min_p = generation_.min_p.value_or(plain.min_p),
-          .repetition_penalty = generation_.repetition_penalty.value_or(plain.repetition_penalty),
-          .seed = random_seed()};
-}
+Sampling Engine::default_sampling() const { return assay::default_sampling(generation_); }
 
-int Engine::context_length() const {
-  return static_cast<int>(
-      std::min<std::int64_t>(limits_.context, std::int64_t{limits_.cache_pages} * kPageTokens));
-}
+int Engine::context_length() const { return limits_.context_length(); }
 
 const Tokenizer& Engine::tokenizer() const { return tokenizer_; }
 

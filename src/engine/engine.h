@@ -21,6 +21,9 @@ struct EngineOptions {
   int retained_tokens = 16384;
 };
 
+/// The model's own recommendation, with a fresh random seed.
+Sampling default_sampling(const GenerationConfig& generation);
+
 class Inbox;
 
 /// Runs requests on a model, in continuous batches, on a thread of its own. Thread-safe.
@@ -60,7 +63,6 @@ class Engine {
   /// Validates, then queues. `listener` gets exactly one update with `finish` set, its last.
   [[nodiscard]] Ticket submit(Request request, Listener listener);
 
-  /// The model's own recommendation, with a fresh random seed.
   Sampling default_sampling() const;
 
   /// The most tokens, prompt and output together, in one request.

@@ -9,7 +9,7 @@ Output::Output(const Request& request, const Tokenizer& tokenizer,
                std::span<const Token> eos_tokens)
     : detokenizer_(tokenizer,
                    request.skip_special_tokens ? SpecialTokens::kSkip : SpecialTokens::kKeep,
-                   /*continues_text=*/true),
+                   request.continues_text),
       stop_matcher_(request.stop),
       stop_tokens_(request.stop_tokens),
       tokens_left_(*request.max_new_tokens) {

@@ -6,6 +6,8 @@
 #include <ranges>
 #include <utility>
 
+#include "base/arithmetic.h"
+
 namespace assay {
 namespace {
 
@@ -72,7 +74,7 @@ void PageCache::match_partly(const Key& key, Match& match) const {
 
 int PageCache::pages_needed(const Match& match, int tokens) const {
   const auto held = [&](PageId id) { return pages_[id].holders > 0; };
-  return (tokens + kPageTokens - 1) / kPageTokens -
+  return static_cast<int>(divide_up(tokens, kPageTokens)) -
          static_cast<int>(std::ranges::count_if(match.full_pages, held));
 }
 

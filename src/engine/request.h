@@ -30,6 +30,7 @@ struct Request {
   std::optional<int> max_new_tokens;  ///< Unset: until the context is full. 0 only scores.
   bool ignore_eos = false;
   bool skip_special_tokens = true;
+  bool continues_text = true;  ///< False for a chat's reply, which starts a text of its own.
   std::vector<std::string> stop;
   std::vector<Token> stop_tokens;
   std::optional<int> logprobs;  ///< Report log-probabilities, with this many alternatives each.

@@ -5,6 +5,7 @@
 #include <iterator>
 #include <limits>
 
+#include "base/arithmetic.h"
 #include "engine/logit_kernels.h"
 
 namespace assay {
@@ -103,7 +104,7 @@ Token token_at(double point, float floor, const SamplerScratch& scratch) {
 }  // namespace
 
 SamplerScratch::SamplerScratch(int vocabulary)
-    : weights(vocabulary), block_sums((vocabulary + kSumBlock - 1) / kSumBlock) {}
+    : weights(vocabulary), block_sums(divide_up(vocabulary, kSumBlock)) {}
 
 Sampler::Sampler(const Request& request)
     : sampling_(request.sampling),

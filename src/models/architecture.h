@@ -36,9 +36,10 @@ class Architecture {
 
   virtual std::vector<WeightSpec> weights() const = 0;
   virtual AttentionShape attention() const = 0;
+  virtual int vocabulary() const = 0;
   virtual int context() const = 0;
 
-  virtual std::unique_ptr<Model> load(WeightLoader& loader, std::unique_ptr<Backend> backend,
+  virtual std::unique_ptr<Model> load(const WeightLoader& loader, std::unique_ptr<Backend> backend,
                                       int cache_pages) const = 0;
 };
 

@@ -217,9 +217,10 @@ class DecoderArchitecture final : public Architecture {
   }
 
   AttentionShape attention() const override { return config_.attention; }
+  int vocabulary() const override { return static_cast<int>(config_.vocabulary); }
   int context() const override { return config_.context; }
 
-  std::unique_ptr<Model> load(WeightLoader& loader, std::unique_ptr<Backend> backend,
+  std::unique_ptr<Model> load(const WeightLoader& loader, std::unique_ptr<Backend> backend,
                               int cache_pages) const override {
     return std::make_unique<Decoder>(config_, loader, std::move(backend), cache_pages);
   }

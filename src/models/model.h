@@ -1,6 +1,7 @@
 #pragma once
 
-#include <cstddef>
+#include <algorithm>
+#include <cstdint>
 #include <span>
 
 #include "backend/batch.h"
@@ -15,6 +16,12 @@ class Model {
     int vocabulary = 0;
     int context = 0;      ///< The most tokens in a sequence.
     int cache_pages = 0;  ///< Page ids run from 0. A page takes memory once it is written.
+
+    /// The most tokens in a sequence that the cache can hold too.
+    int context_length() const {
+      return static_cast<int>(
+          std::min<std::int64_t>(context, std::int64_t{cache_pages} * kPageTokens));
+    }
   };
 
   virtual ~Model() = default;

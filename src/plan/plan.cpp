@@ -103,7 +103,7 @@ std::size_t Plan::cache_bytes() const {
 
 std::unique_ptr<Model> Plan::load(WorkerPool& pool) const {
   require_runnable(platform_);
-  WeightLoader loader(checkpoint_, sources_, pool);
+  const WeightLoader loader(checkpoint_, sources_, pool);
   return architecture_->load(loader, cpu::make_backend(pool), static_cast<int>(cache_pages_));
 }
 

@@ -38,7 +38,9 @@ class Plan {
   explicit Plan(const ModelOptions& options);
 
   const std::filesystem::path& folder() const { return folder_; }
-  const Architecture& architecture() const { return *architecture_; }
+  Model::Limits limits() const {
+    return {architecture_->vocabulary(), architecture_->context(), static_cast<int>(cache_pages_)};
+  }
 
   /// The matrices that are multiplied: the layers' and the head.
   const std::vector<PlannedMatrix>& matrices() const { return matrices_; }

@@ -198,6 +198,7 @@ class Parser {
 
   void read_chat() {
     Request& settings = request_.settings;
+    settings.continues_text = false;
     if (const auto field = fields_.find("max_completion_tokens")) {
       const int most = field->integer(0, kAny);
       if (settings.max_new_tokens.value_or(most) != most) {

@@ -143,13 +143,15 @@ class BlockAttention {
   void attend(std::size_t first, std::size_t span, float* partials) {
     const std::size_t rows = std::min(kTileRows, block_.count - first);
     const std::size_t start = span * kSpanTokens;
-    const Tile tile{first, rows, start, round_up(visible_from(start, first + rows - 1), kChunkPairs)};
+    const Tile tile{first, rows, start,
+                    round_up(visible_from(start, first + rows - 1), kChunkPairs)};
     if (tile.positions == 0) return;
 
     score(tile);
     Mass masses[kTileRows];
     for (std::size_t row = 0; row < rows; ++row) masses[row].maximum = scale_scores(tile, row);
-    for (std::size_t row = 0; row < rows; ++row) masses[row].total = weigh(tile, row, masses[row].maximum);
+    for (std::size_t row = 0; row < rows; ++row)
+      masses[row].total = weigh(tile, row, masses[row].maximum);
     sum_values(tile);
     for (std::size_t row = 0; row < rows; ++row) {
       const Partial partial{partials + (first + row) * partial_floats(pass_.shape)};
@@ -226,7 +228,8 @@ class BlockAttention {
       const Floats low = weight(sum_at(row, i));
       const Floats high = weight(sum_at(row, i) + kLanes);
       total = hn::Add(total, hn::Add(low, high));
-      store_words(hn::OrderedDemote2To(kBf16, low, high), weights_ + tiled_offset(kTileRows, 0, row, 2 * i));
+      store_words(hn::OrderedDemote2To(kBf16, low, high),
+                  weights_ + tiled_offset(kTileRows, 0, row, 2 * i));
     }
     return hn::ReduceSum(kF32, total);
   }
@@ -245,8 +248,8 @@ class BlockAttention {
       for (std::size_t column = 0; column < chunks_ * kChunkPairs; column += kPanelWidth) {
         const std::size_t offset = column / kPanelWidth * kValuePanelBytes;
         multiply_tile<BFloat16Dot, PlainPanel, Start::kResume>(
-            tile.rows, weights_ + tiled_offset(kTileRows, 0, 0, 2 * i), values + offset, chunks, {ahead + offset},
-            sums_[column / kPanelWidth]);
+            tile.rows, weights_ + tiled_offset(kTileRows, 0, 0, 2 * i), values + offset, chunks,
+            {ahead + offset}, sums_[column / kPanelWidth]);
       }
     }
   }
@@ -302,7 +305,8 @@ void write_outputs(const AttentionPass& pass, const QueryBlock& block, std::size
     const Partial whole{partials + query * stride};
     for (std::size_t piece = 1; piece < pieces; ++piece) {
       const Partial next{whole.data + piece * block.count * stride};
-      whole.merge(next.mass(), width, [&](std::size_t i) HWY_ATTR { return hn::Load(kF32, next.values() + i); });
+      whole.merge(next.mass(), width,
+                  [&](std::size_t i) HWY_ATTR { return hn::Load(kF32, next.values() + i); });
     }
     const auto [token, column] = block.locate(pass.shape, query);
     const Floats inverse = hn::Set(kF32, 1 / whole.mass().total);

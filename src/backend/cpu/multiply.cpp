@@ -95,7 +95,8 @@ HWY_INLINE Floats silu(Floats x) {
 
 /// Scales the sums of a tile, adds the bias and stores them.
 template <bool kInteger, Store kStore>
-void finish_tile(const Product& product, std::size_t first, std::size_t rows, const TileSums& sums) {
+void finish_tile(const Product& product, std::size_t first, std::size_t rows,
+                 const TileSums& sums) {
   const PackedMatrix& matrix = product.matrix;
   const auto* scales =
       reinterpret_cast<const float*>(matrix.panels + (product.panel + 1) * matrix.panel_bytes) -
@@ -145,11 +146,13 @@ void multiply_tiles(const Product& product, const std::byte* weights) {
   for (std::size_t first = product.begin; first < product.end; first += kTileRows) {
     const std::size_t rows = std::min(kTileRows, product.end - first);
     for (std::size_t row = first; row < first + rows; ++row) {
-      prefetch_to_write(product.output[row] + product.panel * kPanelWidth, kPanelWidth * sizeof(float));
+      prefetch_to_write(product.output[row] + product.panel * kPanelWidth,
+                        kPanelWidth * sizeof(float));
     }
     TileSums sums;
-    multiply_tile<Dot, Panel>(rows, product.input.tiles + tiled_offset(kTileRows, matrix.chunks, first, 0),
-                              weights, matrix.chunks, ahead, sums);
+    multiply_tile<Dot, Panel>(
+        rows, product.input.tiles + tiled_offset(kTileRows, matrix.chunks, first, 0), weights,
+        matrix.chunks, ahead, sums);
     kFinish[static_cast<int>(product.store)](product, first, rows, sums);
     ahead.start += pairs * ahead.stride;
   }

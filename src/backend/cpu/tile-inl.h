@@ -30,11 +30,12 @@ struct Int8Dot {
     const auto pairs = hn::SatWidenMulPairwiseAdd(
         kI16, hn::BitCast(kU8, hn::Abs(values)),
         hn::IfNegativeThenNegOrUndefIfZero(values, hn::BitCast(kI8, left)));
-    return hn::Add(sum, hn::BitCast(kWords, hn::WidenMulPairwiseAdd(kI32, pairs, hn::Set(kI16, 1))));
+    return hn::Add(sum,
+                   hn::BitCast(kWords, hn::WidenMulPairwiseAdd(kI32, pairs, hn::Set(kI16, 1))));
 #else
-    return hn::BitCast(kWords,
-                       hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kU8, right),
-                                                  hn::BitCast(kI8, left), hn::BitCast(kI32, sum)));
+    return hn::BitCast(
+        kWords, hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kU8, right), hn::BitCast(kI8, left),
+                                           hn::BitCast(kI32, sum)));
 #endif
   }
 };
