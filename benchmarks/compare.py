@@ -34,11 +34,12 @@ WORK = [
 ]
 
 
-def output_of(*command: object) -> str:
-    result = subprocess.run([str(word) for word in command], capture_output=True, text=True)
+def run(*command: object, cwd: str | None = None) -> subprocess.CompletedProcess[str]:
+    words = [str(word) for word in command]
+    result = subprocess.run(words, capture_output=True, text=True, errors="replace", cwd=cwd)
     if result.returncode != 0:
         sys.exit(f"error: {command[0]} failed:\n{result.stderr[-2000:]}")
-    return result.stdout
+    return result
 
 
 def flags(**values: object) -> list[object]:
@@ -52,7 +53,7 @@ class Assay:
 
     def measure(self, command: str, method: str, **values: object) -> float:
         model = flags(model_dir=self.model_dir, quant_type=method, threads=self.threads)
-        return float(output_of(MEASURE, command, *model, *flags(**values)))
+        return float(run(MEASURE, command, *model, *flags(**values)).stdout)
 
     def speed(self, method: str, work: Work) -> float:
         return self.measure(
@@ -72,9 +73,14 @@ class Peer:
     ggufs: Path
     threads: int
 
-    def run(self, program: str, method: str, *arguments: object) -> str:
+    def run(
+        self, program: str, method: str, *arguments: object
+    ) -> subprocess.CompletedProcess[str]:
         gguf = self.ggufs / f"{PEER_TYPES[method]}.gguf"
-        return output_of(self.programs / program, "-m", gguf, "-t", self.threads, *arguments)
+        with tempfile.TemporaryDirectory() as logs:
+            return run(
+                self.programs / program, "-m", gguf, "-t", self.threads, *arguments, cwd=logs
+            )
 
     def speed(self, method: str, work: Work) -> float:
         prompt, decode = work.prompt_tokens, work.decode_tokens
@@ -83,18 +89,18 @@ class Peer:
             batches = f"{work.sequences},{work.sequences}"
             shape = ["-npp", prompt, "-ntg", decode, "-npl", batches]
             context = work.sequences * (prompt + decode)
-            table = self.run("llama-batched-bench", method, "-rtr", "-c", context, *shape)
-            return float(table.strip().splitlines()[-1].split("|")[8])
+            log = self.run("llama-batched-bench", method, "-rtr", "-c", context, *shape).stderr
+            return float(re.findall(r"^\|.*", log, re.MULTILINE)[-1].split("|")[8])
         test = ["-p", 0, "-gp", f"{prompt},{decode}"] if decode else ["-p", prompt]
         report = self.run("llama-bench", method, "-rtr", 1, "-r", 2, "-o", "json", "-n", 0, *test)
-        return float(json.loads(report)[0]["samples_ts"][-1])
+        return float(json.loads(report.stdout)[0]["samples_ts"][-1])
 
     def divergences(self, methods: Sequence[str], text: Path, chunks: int) -> dict[str, float]:
         with tempfile.TemporaryDirectory() as folder:
             common = ["-rtr", "-c", 512, "--kl-divergence-base", Path(folder) / "logits"]
             self.run("llama-perplexity", "none", *common, "-f", text, "--chunks", chunks)
             reports = [self.run("llama-perplexity", m, *common, "--kl-divergence") for m in methods]
-        means = [float(re.findall(r"Mean\s+KLD:\s+(\S+)", report)[0]) for report in reports]
+        means = [float(re.findall(r"Mean\s+KLD:\s+(\S+)", it.stdout)[0]) for it in reports]
         return dict(zip(methods, means, strict=True))
 
 
@@ -144,8 +150,8 @@ def main() -> None:
     options = parser.parse_args()
 
     assay = Assay(options.model_dir, options.threads)
-    peer = Peer(options.peer, options.ggufs, options.threads)
-    compare_quality(assay, peer, options.methods, options.text, options.chunks)
+    peer = Peer(options.peer.resolve(), options.ggufs.resolve(), options.threads)
+    compare_quality(assay, peer, options.methods, options.text.resolve(), options.chunks)
     compare_speed(assay, peer, options.methods, options.rounds)
 
 

@@ -35,7 +35,12 @@ void Flags::toggle(const std::string& name, bool& target, const std::string& hel
 
 template <class T>
 void Flags::value(const std::string& name, T& target, const std::string& help, Need need) {
-  app_.add_option(spellings(name), target, help)->required(need == Need::kRequired);
+  CLI::Option* option = app_.add_option(spellings(name), target, help);
+  option->required(need == Need::kRequired);
+  if constexpr (!std::is_same_v<T, std::string>) {
+    // The library would take an empty value for no value.
+    option->check([](const std::string& text) { return text.empty() ? "the value is empty" : ""; });
+  }
 }
 template void Flags::value(const std::string&, std::string&, const std::string&, Need);
 template void Flags::value(const std::string&, std::optional<std::string>&, const std::string&,

@@ -132,6 +132,7 @@ TEST_F(Cli, BadArgumentsAreRefusedBeforeAnyModelIsRead) {
   expect_refusal(run("serve --model_dir /none --threads 0"), "--threads");
   expect_refusal(run("serve --model_dir /none --tp 2"), "--tp");
   expect_refusal(run("serve --model_dir /none"), "/none");
+  expect_refusal(run("chat --model_dir /none --seed ''"), "--seed: the value is empty");
   expect_refusal(run("serve"), "--model_dir");
   expect_refusal(run(""), "name a command");
 }
