@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "backend/cpu/isa.h"
 #include "base/json.h"
 #include "base/mapped_file.h"
 #include "quant/method.h"
@@ -73,6 +74,16 @@ TEST_F(Cli, EveryListedNameIsInTheHelpAndGenerates) {
           "generate --prompt Hi --max_new_tokens 5 --ignore_eos --json --quant_type " + name);
       EXPECT_EQ(outcome.json()["token_ids"].size(), 5) << name;
     }
+  }
+}
+
+TEST_F(Cli, EveryIsaOfTheMachineCanBeForced) {
+  const std::string command = "generate --prompt Hello --max_new_tokens 1 --json --quant_type q8";
+  const double best = with_model(command).json()["logprobs"][0];
+  for (const std::string_view isa : cpu::available_isas()) {
+    const Outcome outcome = with_model(fmt::format("{} --cpu_isa {}", command, isa));
+    EXPECT_THAT(outcome.err, HasSubstr(isa));
+    EXPECT_NEAR(outcome.json()["logprobs"][0], best, 0.05) << isa;
   }
 }
 

@@ -12,8 +12,8 @@ void on_every_isa(const Test& test) {
   for (const std::string_view isa : cpu::available_isas()) {
     SCOPED_TRACE(isa);
     cpu::select_isa(isa);
-    ASSERT_EQ(cpu::selected_isa(), isa);
     test();
+    ASSERT_EQ(cpu::selected_isa(), isa);
   }
   cpu::select_isa(cpu::available_isas().front());
 }

@@ -1,7 +1,6 @@
 #include "backend/cpu/isa.h"
 
 #include <fmt/ranges.h>
-#include <hwy/targets.h>
 
 #include <algorithm>
 #include <array>
@@ -10,8 +9,27 @@
 #include "base/error.h"
 #include "base/spelling.h"
 
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/isa.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backend/cpu/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace assay::cpu::HWY_NAMESPACE {
+
+std::int64_t own_target() { return HWY_TARGET; }
+TileShape own_tile_shape() { return {kTileRows, kPanelWidth}; }
+
+}  // namespace assay::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
 namespace assay::cpu {
 namespace {
+
+HWY_EXPORT(own_target);
+HWY_EXPORT(own_tile_shape);
 
 struct Isa {
   std::string_view name;
@@ -26,10 +44,8 @@ constexpr std::array<Isa, 4> kIsas{{
     {"portable", ~kAvx2AndBetter},
 }};
 
-std::int64_t machine_targets() {
-  static const std::int64_t targets = hwy::SupportedTargets();  // Before any is disabled.
-  return targets;
-}
+// Asked once, before any selection: asking also points Highway's dispatch back at the best target.
+const std::int64_t kMachineTargets = hwy::SupportedTargets();
 
 }  // namespace
 
@@ -42,7 +58,7 @@ std::vector<std::string_view> isa_names() {
 std::vector<std::string_view> available_isas() {
   std::vector<std::string_view> names;
   for (const Isa& isa : kIsas) {
-    if ((isa.targets & machine_targets()) != 0) names.push_back(isa.name);
+    if ((isa.targets & kMachineTargets) != 0) names.push_back(isa.name);
   }
   return names;
 }
@@ -50,17 +66,19 @@ std::vector<std::string_view> available_isas() {
 void select_isa(std::string_view name) {
   const auto* isa =
       std::ranges::find_if(kIsas, [&](Isa it) { return same_letters(it.name, name); });
-  if (isa == kIsas.end() || (isa->targets & machine_targets()) == 0) {
+  if (isa == kIsas.end() || (isa->targets & kMachineTargets) == 0) {
     refuse("'{}' is not an instruction set of this processor; choose from {}", name,
            fmt::join(available_isas(), ", "));
   }
-  const std::int64_t best_target = isa->targets & -isa->targets;
-  hwy::DisableTargets(best_target - 1);
+  hwy::GetChosenTarget().Update(isa->targets & kMachineTargets);
 }
 
 std::string_view selected_isa() {
-  const std::int64_t enabled = hwy::SupportedTargets();
-  return std::ranges::find_if(kIsas, [&](Isa isa) { return (isa.targets & enabled) != 0; })->name;
+  const std::int64_t target = HWY_DYNAMIC_DISPATCH(own_target)();
+  return std::ranges::find_if(kIsas, [&](Isa isa) { return (isa.targets & target) != 0; })->name;
 }
 
+TileShape tile_shape() { return HWY_DYNAMIC_DISPATCH(own_tile_shape)(); }
+
 }  // namespace assay::cpu
+#endif

@@ -181,8 +181,6 @@ void multiply_panel(const Product& product, std::byte* staging) {
   }
 }
 
-TileShape native_tile_shape() { return {kTileRows, kPanelWidth}; }
-
 }  // namespace assay::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -190,13 +188,10 @@ HWY_AFTER_NAMESPACE();
 namespace assay::cpu {
 
 HWY_EXPORT(multiply_panel);
-HWY_EXPORT(native_tile_shape);
 
 void multiply(const Product& product, std::byte* staging) {
   HWY_DYNAMIC_DISPATCH(multiply_panel)(product, staging);
 }
-
-TileShape tile_shape() { return HWY_DYNAMIC_DISPATCH(native_tile_shape)(); }
 
 }  // namespace assay::cpu
 #endif
