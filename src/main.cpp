@@ -6,8 +6,7 @@ int main(int argc, char** argv) {
   using namespace assay::cli;
   const std::array<CommandEntry, 5> commands{{
       {"methods", "List the quantization methods that this build runs", methods_command()},
-      {"check", "Print what a model would become, or every reason why it cannot run",
-       check_command()},
+      {"check", "Print what a model would become, or why it cannot run", check_command()},
       {"generate", "Continue a prompt", generate_command()},
       {"chat", "Talk with a model in the terminal", chat_command()},
       {"serve", "Serve a model over OpenAI's HTTP API", serve_command()},

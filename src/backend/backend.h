@@ -59,6 +59,9 @@ class Linear {
  public:
   virtual ~Linear() = default;
   virtual void apply(Rows input, Rows output) = 0;
+
+  /// Reads the first part's matrix as an embedding table: one row of weights for each token.
+  virtual void look_up(std::span<const Token> tokens, Rows output) = 0;
 };
 
 struct AttentionShape {

@@ -36,6 +36,8 @@ Config Config::read(const std::filesystem::path& path) {
   return {std::move(root), path.string() + ": "};
 }
 
+bool Config::empty() const { return object_->empty(); }
+
 bool Config::has(std::string_view key) const {
   const auto member = object_->find(key);
   return member != object_->end() && !member->is_null();

@@ -19,6 +19,7 @@ class Config {
  public:
   static Config read(const std::filesystem::path& path);
 
+  bool empty() const;
   bool has(std::string_view key) const;
 
   template <class T>

@@ -16,10 +16,9 @@ class WeightLoader;
 /// A tensor that a model needs.
 struct WeightSpec {
   enum class Role {
-    kVector,     ///< A norm's gain or a bias.
-    kEmbedding,  ///< Looked up, never multiplied.
+    kVector,  ///< A norm's gain or a bias.
     kLayer,
-    kHead,
+    kVocabulary,  ///< The embedding table or the LM head.
   };
 
   std::string name;  ///< In the checkpoint.

@@ -99,13 +99,12 @@ class Decoder final : public Model {
  public:
   Decoder(DecoderConfig config, const WeightLoader& loader, std::unique_ptr<Backend> backend,
           int cache_pages)
-      : config_(std::move(config)),
-        cache_pages_(cache_pages),
-        backend_(std::move(backend)),
-        embedding_(loader.embedding(kEmbedding)) {
+      : config_(std::move(config)), cache_pages_(cache_pages), backend_(std::move(backend)) {
     // The largest matrix goes first, while there is room for its temporary copies. It is not
     // balanced: the final norm's gain says little about its input.
     head_ = backend_->load({loader.norm(kFinalNorm, config_.norm_epsilon), loader.parts({kHead})});
+    embedding_ =
+        loader.tied(kEmbedding, kHead) ? head_ : backend_->load({{}, loader.parts({kEmbedding})});
     loader.release();
 
     AttentionSpec attention{
@@ -129,7 +128,7 @@ class Decoder final : public Model {
   void forward(const Batch& batch) override {
     const AttentionShape& shape = config_.attention;
     hidden_ = hidden_buffer_.shaped(batch.tokens.size(), config_.hidden);
-    embedding_.look_up(batch.tokens, hidden_);
+    embedding_->look_up(batch.tokens, hidden_);
 
     for (std::size_t index = 0; index < layers_.size(); ++index) {
       const Layer& layer = layers_[index];
@@ -163,10 +162,10 @@ class Decoder final : public Model {
   DecoderConfig config_;
   int cache_pages_;
   std::unique_ptr<Backend> backend_;
-  Embedding embedding_;
+  std::shared_ptr<Linear> embedding_;
   std::vector<Layer> layers_;
   std::unique_ptr<Attention> attention_;
-  std::unique_ptr<Linear> head_;
+  std::shared_ptr<Linear> head_;
 
   RowBuffer hidden_buffer_;
   RowBuffer qkv_buffer_;
@@ -193,7 +192,7 @@ class DecoderArchitecture final : public Architecture {
       if (bias) specs.push_back({module + ".bias", Role::kVector, {rows}});
     };
 
-    matrix(kEmbedding, config_.vocabulary, hidden, false, Role::kEmbedding);
+    matrix(kEmbedding, config_.vocabulary, hidden, false, Role::kVocabulary);
     for (std::size_t index = 0; index < shape.layers; ++index) {
       const LayerNames names(index);
       norm(names.attention_norm, hidden);
@@ -211,8 +210,11 @@ class DecoderArchitecture final : public Architecture {
       matrix(names.down, hidden, config_.intermediate, config_.mlp_bias);
     }
     norm(kFinalNorm, hidden);
-    matrix(kHead, config_.vocabulary, hidden, false, Role::kHead);
-    if (config_.tied_head) specs.back().tied_to = kEmbedding + ".weight";
+    matrix(kHead, config_.vocabulary, hidden, false, Role::kVocabulary);
+    if (config_.tied_head) {
+      specs.back().tied_to = specs.front().name;
+      specs.front().tied_to = specs.back().name;
+    }
     return specs;
   }
 

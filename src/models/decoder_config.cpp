@@ -45,7 +45,12 @@ void refuse_variants(const Config& config) {
   if (activation != "silu" && activation != "swish") {
     config.reject("hidden_act", fmt::format("'{}' is not supported; silu is", activation));
   }
-  if (config.find<bool>("use_sliding_window").value_or(false)) {
+  if (!config.find<bool>("is_causal").value_or(true)) {
+    config.reject("is_causal", "bidirectional attention is not supported");
+  }
+  // Qwen's window applies to the layers from max_window_layers on, often to none.
+  if (config.find<bool>("use_sliding_window").value_or(false) &&
+      config.find<int>("max_window_layers").value_or(28) < config.get<int>("num_hidden_layers")) {
     config.reject("use_sliding_window", "sliding-window attention is not supported");
   }
   for (const std::string& type :

@@ -17,11 +17,12 @@ double positive(const Config& config, std::string_view key) {
 }
 
 /// Slows the waves that are long beside the original context, keeps short ones, and blends between.
-void scale_as_llama3(const Config& scaling, std::vector<float>& frequencies) {
+void scale_as_llama3(const Config& config, const Config& scaling, std::vector<float>& frequencies) {
   const double factor = positive(scaling, "factor");
   const double low = positive(scaling, "low_freq_factor");
   const double high = positive(scaling, "high_freq_factor");
-  const double context = positive(scaling, "original_max_position_embeddings");
+  constexpr std::string_view kOriginal = "original_max_position_embeddings";
+  const double context = positive(config.has(kOriginal) ? config : scaling, kOriginal);
   if (high <= low) scaling.reject("high_freq_factor", "must be greater than low_freq_factor");
   for (float& frequency : frequencies) {
     const double turns = context * frequency / (2 * std::numbers::pi);
@@ -34,8 +35,8 @@ void scale_as_llama3(const Config& scaling, std::vector<float>& frequencies) {
 
 std::vector<float> read_rope_frequencies(const Config& config, std::size_t head_width) {
   // transformers 5 writes rope_parameters; earlier versions, rope_scaling and top-level keys.
-  const std::optional<Config> scaling =
-      config.find<Config>(config.has("rope_scaling") ? "rope_scaling" : "rope_parameters");
+  std::optional<Config> scaling = config.find<Config>("rope_scaling");
+  if (!scaling || scaling->empty()) scaling = config.find<Config>("rope_parameters");
   const auto holder = [&](std::string_view key) -> const Config& {
     return scaling && scaling->has(key) ? *scaling : config;
   };
@@ -57,13 +58,13 @@ std::vector<float> read_rope_frequencies(const Config& config, std::size_t head_
   const std::string_view key = scaling->has("rope_type") ? "rope_type" : "type";
   const std::string type = scaling->find<std::string>(key).value_or("default");
   if (type == "llama3") {
-    scale_as_llama3(*scaling, frequencies);
+    scale_as_llama3(config, *scaling, frequencies);
   } else if (type == "linear") {
     const auto factor = static_cast<float>(positive(*scaling, "factor"));
     for (float& frequency : frequencies) frequency /= factor;
-  } else if (type != "default") {
-    scaling->reject(key,
-                    fmt::format("'{}' is not supported; default, linear and llama3 are", type));
+  } else if (type != "default" && type != "dynamic") {  // Which changes nothing within the context.
+    scaling->reject(
+        key, fmt::format("'{}' is not supported; default, dynamic, linear and llama3 are", type));
   }
   return frequencies;
 }

@@ -1,17 +1,11 @@
 #include "models/weight_loader.h"
 
-#include <algorithm>
-#include <cmath>
+#include <memory>
 
 #include "quant/balance.h"
 #include "quant/quantize.h"
 
 namespace assay {
-
-void Embedding::look_up(std::span<const Token> tokens, Rows output) const {
-  for (std::size_t i = 0; i < tokens.size(); ++i)
-    table_.read_row(tokens[i], {output[i], output.width});
-}
 
 FloatMatrix WeightLoader::matrix(const std::string& module) const {
   const std::string name = module + ".weight";
@@ -28,8 +22,8 @@ std::vector<float> WeightLoader::vector(const std::string& name) const {
   return values;
 }
 
-Embedding WeightLoader::embedding(const std::string& module) const {
-  return {checkpoint_, matrix(module)};
+bool WeightLoader::tied(const std::string& first, const std::string& second) const {
+  return sources_.at(first + ".weight") == sources_.at(second + ".weight");
 }
 
 RmsNorm WeightLoader::norm(const std::string& module, float epsilon) const {
@@ -63,6 +57,6 @@ std::vector<float> WeightLoader::output_magnitudes(const std::string& module,
   return assay::output_magnitudes(matrix(module), input, pool_);
 }
 
-void WeightLoader::release() const { checkpoint_->release(); }
+void WeightLoader::release() const { checkpoint_.release(); }
 
 }  // namespace assay

@@ -2,8 +2,6 @@
 
 #include <functional>
 #include <map>
-#include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -18,23 +16,12 @@ namespace assay {
 struct WeightSource {
   const StoredTensor* tensor;  ///< Floating-point, of the declared shape.
   Format format;
+
+  bool operator==(const WeightSource&) const = default;
 };
 
 /// By declared name.
 using WeightSources = std::map<std::string, WeightSource, std::less<>>;
-
-/// Token vectors, read from the mapped checkpoint: exact, and resident only where they are used.
-class Embedding {
- public:
-  Embedding(std::shared_ptr<const Checkpoint> checkpoint, FloatMatrix table)
-      : checkpoint_(std::move(checkpoint)), table_(std::move(table)) {}
-
-  void look_up(std::span<const Token> tokens, Rows output) const;
-
- private:
-  std::shared_ptr<const Checkpoint> checkpoint_;
-  FloatMatrix table_;
-};
 
 /// Quantizes a checkpoint's weights as a model asks for them. Modules are named without ".weight".
 class WeightLoader {
@@ -42,11 +29,12 @@ class WeightLoader {
   /// The typical size of each of a vector's values, worked out only if a format needs it.
   using Magnitudes = std::function<std::vector<float>()>;
 
-  WeightLoader(std::shared_ptr<const Checkpoint> checkpoint, const WeightSources& sources,
-               WorkerPool& pool)
-      : checkpoint_(std::move(checkpoint)), sources_(sources), pool_(pool) {}
+  WeightLoader(const Checkpoint& checkpoint, const WeightSources& sources, WorkerPool& pool)
+      : checkpoint_(checkpoint), sources_(sources), pool_(pool) {}
 
-  Embedding embedding(const std::string& module) const;
+  /// Whether two modules would load the same matrix.
+  bool tied(const std::string& first, const std::string& second) const;
+
   RmsNorm norm(const std::string& module, float epsilon) const;
 
   /// The matrices of `modules`, which read one input, with their biases. Given the input's
@@ -64,7 +52,7 @@ class WeightLoader {
   FloatMatrix matrix(const std::string& module) const;
   std::vector<float> vector(const std::string& name) const;
 
-  std::shared_ptr<const Checkpoint> checkpoint_;
+  const Checkpoint& checkpoint_;
   const WeightSources& sources_;
   WorkerPool& pool_;
 };

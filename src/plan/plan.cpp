@@ -48,7 +48,7 @@ Plan::Plan(const ModelOptions& options) : platform_(options.platform) {
   read_config(locate_model(options.model_dir, ModelFiles::kConfig));
   folder_ = locate_model(options.model_dir, ModelFiles::kAll);
   architecture_ = read_config(folder_);
-  checkpoint_ = std::make_shared<const Checkpoint>(folder_);
+  checkpoint_ = std::make_unique<const Checkpoint>(folder_);
 
   const std::vector<WeightSpec> weights = architecture_->weights();
   const std::vector<const StoredTensor*> tensors = match_tensors(weights, *checkpoint_, folder_);
@@ -58,11 +58,13 @@ Plan::Plan(const ModelOptions& options) : platform_(options.platform) {
 
 void Plan::add(const WeightSpec& weight, const StoredTensor& tensor, const Method& method) {
   using enum WeightSpec::Role;
+  const std::optional<Format>& chosen = weight.role == kLayer ? method.layers : method.vocabulary;
   Format format = unquantized(*tensor.element);
-  if (weight.role == kLayer || weight.role == kHead) {
-    const std::optional<Format>& chosen = weight.role == kLayer ? method.layers : method.head;
+  if (weight.role != kVector) format = chosen.value_or(format);
+  const bool stored_already = !weight.tied_to.empty() && sources_.contains(weight.tied_to) &&
+                              sources_.at(weight.tied_to).tensor == &tensor;
+  if (weight.role != kVector && !stored_already) {
     const bool left_out = !chosen && method.layers;
-    format = chosen.value_or(format);
     matrices_.push_back({weight, left_out ? &methods().front() : &method,
                          left_out ? fmt::format("{} leaves it", method.name) : "--quant_type",
                          format});
@@ -103,7 +105,7 @@ std::size_t Plan::cache_bytes() const {
 
 std::unique_ptr<Model> Plan::load(WorkerPool& pool) const {
   require_runnable(platform_);
-  const WeightLoader loader(checkpoint_, sources_, pool);
+  const WeightLoader loader(*checkpoint_, sources_, pool);
   return architecture_->load(loader, cpu::make_backend(pool), static_cast<int>(cache_pages_));
 }
 

@@ -34,7 +34,7 @@ struct PlannedMatrix {
 /// The validated answer for every weight of a model, made from headers alone.
 class Plan {
  public:
-  /// Downloads a hub model that is not cached. Refuses with every reason that it finds.
+  /// Downloads a hub model that is not cached. Refuses a model that cannot run.
   explicit Plan(const ModelOptions& options);
 
   const std::filesystem::path& folder() const { return folder_; }
@@ -42,7 +42,7 @@ class Plan {
     return {architecture_->vocabulary(), architecture_->context(), static_cast<int>(cache_pages_)};
   }
 
-  /// The matrices that are multiplied: the layers' and the head.
+  /// An LM head that is tied to the embedding table is not listed again.
   const std::vector<PlannedMatrix>& matrices() const { return matrices_; }
   std::size_t weight_bytes() const;
   double bits_per_weight() const;
@@ -50,7 +50,7 @@ class Plan {
   std::size_t cache_tokens() const { return cache_pages_ * kPageTokens; }
   std::size_t cache_bytes() const;
 
-  /// Reads and quantizes the weights. `pool` outlives the model.
+  /// Reads and quantizes the weights. `pool` outlives the model; the checkpoint need not.
   std::unique_ptr<Model> load(WorkerPool& pool) const;
 
  private:
@@ -60,7 +60,7 @@ class Plan {
   Platform platform_;
   std::filesystem::path folder_;
   std::unique_ptr<const Architecture> architecture_;
-  std::shared_ptr<const Checkpoint> checkpoint_;
+  std::unique_ptr<const Checkpoint> checkpoint_;
   WeightSources sources_;
   std::vector<PlannedMatrix> matrices_;
   std::size_t cache_pages_ = 0;

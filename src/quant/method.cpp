@@ -40,7 +40,7 @@ std::span<const Method> methods() {
       {"none", {}, "the checkpoint's own precision", {}, {}, {kCpu, kMusa}},
       {"w8a8", {"w8a8-vllm"}, "LightLLM's INT8: per row and per token", kPlainInt8, {}, {kCpu}},
       {"q8", {}, "8 bits, rotated; close to lossless", kRotatedInt8, kRotatedInt8, {kCpu}},
-      {"q4", {}, "4.5 bits, rotated, with an 8-bit head", kRotatedInt4, kRotatedInt8, {kCpu}},
+      {"q4", {}, "4.5 bits, rotated; embedding and head at 8", kRotatedInt4, kRotatedInt8, {kCpu}},
   };
   return table;
 }

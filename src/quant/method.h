@@ -22,8 +22,8 @@ struct Method {
   std::string_view name;
   std::vector<std::string_view> aliases;
   std::string_view summary;
-  std::optional<Format> layers;  ///< Empty: as the checkpoint stores them.
-  std::optional<Format> head;
+  std::optional<Format> layers;      ///< Empty: as the checkpoint stores them.
+  std::optional<Format> vocabulary;  ///< The embedding table and the LM head.
   std::vector<Platform> platforms;
 
   bool runs_on(Platform platform) const;

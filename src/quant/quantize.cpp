@@ -115,14 +115,12 @@ float quantize_int8(std::span<const float> values, std::int8_t* integers) {
 Matrix quantize(const FloatMatrix& source, Format format, std::shared_ptr<const Rotation> rotation,
                 WorkerPool& pool) {
   Matrix matrix{.format = format, .rows = source.rows, .columns = source.columns};
-  if (!is_integer(format.weights)) {
-    matrix.floats = source.bytes;
-    return matrix;
-  }
-  const std::size_t width = stored_columns(format, source.columns);
+  const bool integer = is_integer(format.weights);
   const bool grouped = format.weights == Element::kInt4;
+  const std::size_t width = stored_columns(format, source.columns);
+  if (!integer) matrix.floats = source.bytes;
   if (format.rotated) matrix.rotation = std::move(rotation);
-  matrix.integers.resize(source.rows * width);
+  matrix.integers.resize(integer ? source.rows * width : 0);
   matrix.scales.resize(source.rows);
   matrix.grids.resize(grouped ? matrix.integers.size() / kGroup : 0);
 
@@ -132,13 +130,19 @@ Matrix quantize(const FloatMatrix& source, Format format, std::shared_ptr<const 
     for (std::size_t row = task * kRowsPerTask; row < end; ++row) {
       source.read_row(row, values);
       if (matrix.rotation) matrix.rotation->apply(Rotation::Side::kWeights, values);
-      std::int8_t* integers = &matrix.integers[row * width];
-      matrix.scales[row] =
-          grouped ? quantize_int4(values, integers, &matrix.grids[row * width / kGroup])
-                  : quantize_int8(values, integers);
+      const std::size_t start = row * width;
+      if (grouped) {
+        matrix.scales[row] =
+            quantize_int4(values, &matrix.integers[start], &matrix.grids[start / kGroup]);
+      } else if (integer) {
+        matrix.scales[row] = quantize_int8(values, &matrix.integers[start]);
+      } else {
+        matrix.scales[row] = largest_magnitude(values);  // Only for the check below.
+      }
     }
   });
   source.require_finite(matrix.scales);
+  if (!integer) matrix.scales.clear();
   return matrix;
 }
 

@@ -68,4 +68,13 @@ void Rotation::apply(Side side, std::span<float> values) const {
   transform_across_blocks(values.last(tail_factors_.size()));
 }
 
+// Dot products are kept, so the inverse of one side's map is the transpose of the other's.
+void Rotation::restore_weights(std::span<float> values) const {
+  transform_across_blocks(values.last(tail_factors_.size()));
+  multiply(values.last(tail_factors_.size()), tail_factors_);
+  transform_across_blocks(values.first(window()));
+  transform_within_blocks(values);
+  multiply(values, activation_factors_);
+}
+
 }  // namespace assay

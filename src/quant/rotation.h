@@ -32,6 +32,9 @@ class Rotation {
   /// Rotates width() values in place.
   void apply(Side side, std::span<float> values) const;
 
+  /// Undoes apply() for a row of weights.
+  void restore_weights(std::span<float> values) const;
+
  private:
   std::vector<float> weight_factors_;
   std::vector<float> activation_factors_;

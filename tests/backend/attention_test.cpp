@@ -48,6 +48,8 @@ class Sequence {
     return output;
   }
 
+  void spoil_last_value() { qkv_.back() = INFINITY; }
+
   std::vector<float> expected(std::size_t token) const {
     const AttentionShape& shape = spec_.shape;
     const HeadNorms* norms = spec_.head_norms.empty() ? nullptr : &spec_.head_norms[kLayer];
@@ -120,6 +122,16 @@ TEST(Attention, EqualsThePlainDefinition) {
       }
     });
   }
+}
+
+TEST(Attention, AValueThatOverflowedIsNotHidden) {
+  Sequence sequence({2, 1, 1, 4}, 2, /*head_norms=*/false);
+  sequence.spoil_last_value();
+  on_every_isa([&] {
+    const std::vector<float> output = sequence.run(2, 1);
+    EXPECT_TRUE(std::isfinite(output.front()));
+    EXPECT_TRUE(std::isnan(output.back()));
+  });
 }
 
 TEST(Attention, BitsDoNotDependOnChunksOrThreads) {

@@ -197,6 +197,27 @@ TEST(Linear, ZeroGivesZeroAndNanIsNotHidden) {
   }
 }
 
+TEST(Linear, LookUpGivesTheWeightsBack) {
+  constexpr std::size_t kColumns = 150;
+  const std::vector<float> values = normal_values(40 * kColumns, 1);
+  WorkerPool pool(2);
+  for (const Format format : std::span(kFormats).first(5)) {
+    const OwnedMatrix source(values, kColumns,
+                             is_integer(format.weights) ? kFloat32 : format.weights);
+    const auto rotation = std::make_shared<Rotation>(normal_values(kColumns, 2, 0.1F, 1));
+    const LinearSpec spec{RmsNorm{normal_values(kColumns, 3)},
+                          {{quantize(source.view(), format, rotation, pool)}}};
+    std::vector<float> expected(kColumns);
+    source.view().read_row(37, expected);
+    on_every_isa([&] {
+      std::vector<float> row(kColumns);
+      cpu::make_backend(pool)->load(spec)->look_up(std::array{37}, {row.data(), 1, kColumns});
+      const float step = is_integer(format.weights) ? 4.0F / 127 : 0;
+      EXPECT_THAT(row, ::testing::Pointwise(::testing::FloatNear(step), expected));
+    });
+  }
+}
+
 TEST(Isa, OneThatIsMissingIsRefusedWithTheChoices) {
   EXPECT_THAT([] { cpu::select_isa("mmx"); }, refused_with("'mmx'", "portable"));
 }

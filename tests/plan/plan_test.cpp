@@ -20,13 +20,16 @@ TensorToWrite& named(Tensors& tensors, std::string_view name) {
   return *std::ranges::find(tensors, name, &TensorToWrite::name);
 }
 
+std::vector<float> logits_of(Model& model) {
+  const std::array<PageId, 1> pages{0};
+  model.forward({{3, 1, 4, 1, 5, 9, 2, 274}, {{0, 8, 8, pages}}});
+  const std::span<const float> logits = model.logits(0, 8);
+  return {logits.begin(), logits.end()};
+}
+
 std::vector<float> logits_of(const Plan& plan) {
   WorkerPool pool(2);
-  const auto model = plan.load(pool);
-  const std::array<PageId, 1> pages{0};
-  model->forward({{3, 1, 4, 1, 5, 9, 2, 6}, {{0, 8, 8, pages}}});
-  const std::span<const float> logits = model->logits(0, 8);
-  return {logits.begin(), logits.end()};
+  return logits_of(*plan.load(pool));
 }
 
 TEST(Plan, CountsTrueBits) {
@@ -36,15 +39,15 @@ TEST(Plan, CountsTrueBits) {
                          {"num_attention_heads", "2"}});
   EXPECT_EQ(plan_of(model).bits_per_weight(), 16);
   EXPECT_EQ(plan_of(model, "q8").bits_per_weight(), 8 + 32.0 / 128);
-  EXPECT_EQ(plan_of(model, "q4").matrices().front().bytes(), 128 * (128 * 4.5 + 32) / 8);
+  EXPECT_EQ(plan_of(model, "q4").matrices()[1].bytes(), 128 * (128 * 4.5 + 32) / 8);
 }
 
-TEST(Plan, LightLlmsMethodLeavesTheHeadAlone) {
+TEST(Plan, LightLlmsMethodLeavesTheVocabularyAlone) {
   const Plan plan = plan_of(TinyModel(), "w8a8");
   EXPECT_EQ(plan.matrices().size(), 2 * 7 + 1);
-  EXPECT_EQ(plan.matrices().front().format, (Format{Element::kInt8, Element::kInt8}));
-  EXPECT_EQ(plan.matrices().back().method->name, "none");
-  EXPECT_EQ(plan.matrices().back().format, unquantized(Element::kBFloat16));
+  EXPECT_EQ(plan.matrices().back().format, (Format{Element::kInt8, Element::kInt8}));
+  EXPECT_EQ(plan.matrices().front().method->name, "none");
+  EXPECT_EQ(plan.matrices().front().format, unquantized(Element::kBFloat16));
 }
 
 TEST(Plan, EveryMethodRunsOnEveryFamilyAndStaysNearTheOriginal) {
@@ -67,6 +70,8 @@ TEST(Plan, RefusesSettingsThatWouldBeIgnored) {
       {"architectures", R"(["LlamaForSequenceClassification"])", "LlamaForCausalLM"},
       {"hidden_act", R"("gelu")", "'gelu' is not supported"},
       {"use_sliding_window", "true", "sliding-window"},
+      {"is_causal", "false", "bidirectional"},
+      {"rope_parameters", R"({"rope_type": "yarn"})", "'yarn' is not supported"},
       {"layer_types", R"(["full_attention", "sliding_attention"])", "'sliding_attention'"},
       {"rope_scaling", R"({"rope_type": "yarn"})", "'yarn' is not supported"},
       {"rope_scaling", R"({"type": "llama3"})", "factor"},
@@ -80,7 +85,7 @@ TEST(Plan, RefusesSettingsThatWouldBeIgnored) {
       {"hidden_size", "null", "is missing"},
   };
   for (const auto& [key, value, reason] : cases) {
-    TinyModel model;
+    TinyModel model({{"max_window_layers", "1"}, {"rope_scaling", "{}"}});
     model.configure({{key, value}});
     EXPECT_THAT([&] { plan_of(model); }, refused_with("config.json", key, reason));
   }
@@ -98,20 +103,53 @@ TEST(Plan, ListsEveryTensorThatDoesNotFit) {
                            "has shape [72, 150], not [150, 72]", "is I16"));
 }
 
+TEST(Plan, AcceptsSettingsThatChangeNothing) {
+  TinyModel model;
+  const std::vector<float> plain = logits_of(plan_of(model));
+  model.configure({{"use_sliding_window", "true"},
+                   {"max_window_layers", "2"},
+                   {"rope_scaling", R"({"type": "dynamic", "factor": 2})"}});
+  EXPECT_EQ(logits_of(plan_of(model)), plain);
+}
+
+TEST(Plan, TiedWeightsMayBeStoredUnderEitherNameOrBoth) {
+  TinyModel model;
+  const std::vector<float> expected = logits_of(plan_of(model, "q8"));
+  model.edit_tensors([](Tensors& tensors) { tensors.front().name = "lm_head.weight"; });
+  EXPECT_EQ(logits_of(plan_of(model, "q8")), expected);
+  model.edit_tensors([](Tensors& tensors) {
+    tensors.push_back(tensors.front());
+    tensors.back().name = "model.embed_tokens.weight";
+  });
+  EXPECT_EQ(logits_of(plan_of(model, "q8")), expected);
+}
+
+TEST(Plan, ALoadedModelNoLongerNeedsItsFiles) {
+  WorkerPool pool(1);
+  for (const Method& method : methods()) {
+    const TinyModel files({{"tie_word_embeddings", "false"}});
+    const Plan plan = plan_of(files, method.name);
+    const auto model = plan.load(pool);
+    const std::vector<float> before = logits_of(*model);
+    std::filesystem::resize_file(files.path() / "model.safetensors", 0);
+    EXPECT_EQ(logits_of(*model), before);
+  }
+}
+
 TEST(Plan, AnUntiedHeadMustBeStored) {
   TinyModel model;
   model.configure({{"tie_word_embeddings", "false"}});
   EXPECT_THAT([&] { plan_of(model); }, refused_with("'lm_head.weight' is missing"));
 }
 
-TEST(Plan, WeightsThatAreNotFiniteAreNotQuantized) {
+TEST(Plan, WeightsThatAreNotFiniteAreRefused) {
   for (const char* name :
        {"model.layers.1.mlp.down_proj.weight", "model.layers.0.self_attn.v_proj.weight"}) {
     TinyModel model;
     model.edit_tensors(
         [&](Tensors& tensors) { named(tensors, name).bytes.replace(10, 2, "\xC0\x7F"); });
-    for (const char* method : {"w8a8", "q8", "q4"}) {
-      EXPECT_THAT([&] { logits_of(plan_of(model, method)); }, refused_with(name, "NaN"));
+    for (const Method& method : methods()) {
+      EXPECT_THAT([&] { logits_of(plan_of(model, method.name)); }, refused_with(name, "NaN"));
     }
   }
 }

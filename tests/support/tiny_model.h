@@ -25,7 +25,7 @@ class TinyModel {
     unsigned seed = 0;
     for (const WeightSpec& weight :
          read_architecture(Config::read(path() / "config.json"))->weights()) {
-      if (!weight.tied_to.empty()) continue;
+      if (weight.part == "lm_head" && !weight.tied_to.empty()) continue;
       const bool gain = weight.shape.size() == 1 && weight.name.ends_with(".weight");
       const std::size_t count = weight.shape[0] * (weight.shape.size() == 2 ? weight.shape[1] : 1);
       tensors_.push_back(

@@ -11,6 +11,8 @@ namespace {
 
 /// With fewer blocks than this for each worker, they share out the blocks' spans instead.
 constexpr std::size_t kBlocksPerWorker = 3;
+/// That keeps a result for every query and span, which only a few queries can afford.
+constexpr std::size_t kMaxSplitFloats = 4 << 20;
 
 class CpuAttention final : public Attention {
  public:
@@ -41,9 +43,7 @@ class CpuAttention final : public Attention {
     pool_.for_each(runs_.size(), [&](std::size_t run, int /*worker*/) {
       store_keys_and_values(pass, runs_[run]);
     });
-    if (blocks_.size() < kBlocksPerWorker * pool_.size() &&
-        std::ranges::any_of(blocks_,
-                            [&](const QueryBlock& block) { return spans_of(block) > 1; })) {
+    if (worth_splitting()) {
       attend_by_span(pass);
     } else {
       attend_by_block(pass);
@@ -90,6 +90,17 @@ class CpuAttention final : public Attention {
   std::size_t spans_of(const QueryBlock& block) const {
     return (block.run.position + block.locate(spec_.shape, block.count - 1).token) / kSpanTokens +
            1;
+  }
+
+  bool worth_splitting() const {
+    if (blocks_.size() >= kBlocksPerWorker * pool_.size()) return false;
+    std::size_t spans = 0;
+    std::size_t partials = 0;
+    for (const QueryBlock& block : blocks_) {
+      spans += spans_of(block);
+      partials += spans_of(block) * block.count;
+    }
+    return spans > blocks_.size() && partials * partial_floats(spec_.shape) <= kMaxSplitFloats;
   }
 
   void attend_by_block(const AttentionPass& pass) {

@@ -58,14 +58,18 @@ void store_key(const Word* words, std::size_t count, std::size_t slot, std::byte
   for (std::size_t i = 0; i < count; ++i) lane[i * kPanelWidth] = words[i];
 }
 
-void store_value(const float* value, std::size_t width, std::size_t slot, std::byte* values) {
+/// What a page's last owner left is weighted by zero, which must give zero. So a value that is not
+/// finite is stored as zero, and false is returned for the key's scale to carry the fault instead.
+bool store_value(const float* value, std::size_t width, std::size_t slot, std::byte* values) {
   const hn::Rebind<hwy::bfloat16_t, hn::ScalableTag<float>> narrow;
   const hn::RebindToUnsigned<decltype(narrow)> narrow_bits;
   const Floats limit = hn::Set(kF32, 1e38F);
+  bool all_finite = true;
   for (std::size_t i = 0; i < width; i += kLanes) {
-    // What a page's last owner left is weighted by zero, which must give zero.
     const Floats raw = load_padded(value, i, width);
-    const Floats finite = hn::IfThenElseZero(hn::Lt(hn::Abs(raw), limit), raw);
+    const auto is_finite = hn::Lt(hn::Abs(raw), limit);
+    all_finite &= hn::AllTrue(kF32, is_finite);
+    const Floats finite = hn::IfThenElseZero(is_finite, raw);
     const Words bits =
         hn::PromoteTo(kWords, hn::BitCast(narrow_bits, hn::DemoteTo(narrow, finite)));
     std::byte* pair = values + i / kPanelWidth * kValuePanelBytes +
@@ -75,6 +79,7 @@ void store_value(const float* value, std::size_t width, std::size_t slot, std::b
                     : hn::OrAnd(hn::ShiftLeft<16>(bits), load_words(pair), hn::Set(kWords, 0xFFFF)),
                 pair);
   }
+  return all_finite;
 }
 
 /// The weights 2^(score - maximum) of some positions add up to `total`.
@@ -276,10 +281,11 @@ void store_run(const AttentionPass& pass, const TokenRun& run) {
       const KvCache::Head page = pass.cache.at(run.pages[position / kPageTokens], pass.layer, head);
       const float* key = run.qkv[token] + shape.query_width() + head * shape.head_width;
       HWY_ALIGN Word words[kMaxWidth / 2];
-      page.key_scales[slot] =
+      const float scale =
           encode_head(pass, key, pass.norms ? &pass.norms->key : nullptr, position, words);
       store_key(words, KvCache::head_chunks(shape) * kChunkWords, slot, page.keys);
-      store_value(key + shape.kv_width(), shape.head_width, slot, page.values);
+      const bool finite = store_value(key + shape.kv_width(), shape.head_width, slot, page.values);
+      page.key_scales[slot] = finite ? scale : std::numeric_limits<float>::quiet_NaN();
     }
   }
 }

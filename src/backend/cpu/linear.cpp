@@ -59,6 +59,15 @@ class CpuLinear final : public Linear {
     });
   }
 
+  void look_up(std::span<const Token> tokens, Rows output) override {
+    const Rotation* rotation = encodings_.front().rotation.get();
+    context_.pool.for_each(tokens.size(), [&](std::size_t index, int /*worker*/) {
+      std::vector<float> row = unpack_row(parts_.front().matrix, tokens[index]);
+      if (rotation) rotation->restore_weights(row);
+      std::copy_n(row.begin(), output.width, output[index]);
+    });
+  }
+
  private:
   struct Part {
     PackedMatrix matrix;

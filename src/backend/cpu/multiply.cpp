@@ -163,7 +163,7 @@ void multiply_tiles(const Product& product, const std::byte* weights) {
 void multiply_panel(const Product& product, std::byte* staging) {
   const PackedMatrix& matrix = product.matrix;
   const std::byte* weights = matrix.panels + product.panel * matrix.panel_bytes;
-  switch (matrix.element) {
+  switch (matrix.format.weights) {
     case Element::kFloat32:
       return multiply_tiles<Float32Dot>(product, weights);
     case Element::kFloat16:

@@ -3,8 +3,12 @@
 #include <algorithm>
 #include <cstring>
 
+#include "quant/quantize.h"
+
 namespace assay::cpu {
 namespace {
+
+constexpr Word kPlus128 = 0x80808080;
 
 /// One output's place in a panel.
 struct Lane {
@@ -54,13 +58,26 @@ void pack_row(const Matrix& matrix, std::size_t row, Lane lane) {
     case Element::kInt4:
       return pack_int4(integers(), &matrix.grids[row * columns / kGroup], lane);
     case Element::kInt8:
-      return pack_units<Word>(std::as_bytes(integers()), 0x80808080, lane);
+      return pack_units<Word>(std::as_bytes(integers()), kPlus128, lane);
     case Element::kFloat16:
       return pack_units<std::uint16_t>(floats(), 0, lane);
     case Element::kBFloat16:
     case Element::kFloat32:
       return pack_units<Word>(floats(), 0, lane);
   }
+}
+
+template <class Unit>
+void unpack_units(const std::byte* panel, std::size_t lane, Unit flip, std::span<std::byte> row) {
+  const std::size_t width = tile_shape().panel_width;
+  for (std::size_t step = 0; step < row.size() / sizeof(Unit); ++step) {
+    const Unit unit = reinterpret_cast<const Unit*>(panel)[step * width + lane] ^ flip;
+    std::memcpy(&row[step * sizeof unit], &unit, sizeof unit);
+  }
+}
+
+std::size_t padded_columns(const PackedMatrix& matrix) {
+  return matrix.chunks * kChunkBytes * 8 / bits_of(matrix.format.activations);
 }
 
 }  // namespace
@@ -71,10 +88,9 @@ PackedMatrix pack(const Matrix& matrix, std::span<const float> bias, Arena& aren
   const std::size_t width = tile_shape().panel_width;
   const std::size_t panel_count = divide_up(matrix.rows, width);
 
-  PackedMatrix packed{.element = format.weights, .rows = matrix.rows};
+  PackedMatrix packed{.format = format, .rows = matrix.rows};
   packed.chunks = chunks_for(format.activations, matrix.columns);
-  packed.panel_bytes =
-      stored_bytes(format, width, packed.chunks * kChunkBytes * 8 / bits_of(format.activations));
+  packed.panel_bytes = stored_bytes(format, width, padded_columns(packed));
   if (!bias.empty()) {
     auto* padded = reinterpret_cast<float*>(arena.allocate(panel_count * width * sizeof(float)));
     std::ranges::copy(bias, padded);
@@ -94,6 +110,33 @@ PackedMatrix pack(const Matrix& matrix, std::span<const float> bias, Arena& aren
     }
   });
   return packed;
+}
+
+std::vector<float> unpack_row(const PackedMatrix& matrix, std::size_t row) {
+  const std::size_t width = tile_shape().panel_width;
+  const std::byte* panel = matrix.panels + row / width * matrix.panel_bytes;
+  const std::size_t lane = row % width;
+  Matrix single{.format = matrix.format, .rows = 1, .columns = padded_columns(matrix)};
+  std::vector<std::byte> floats;
+  switch (matrix.format.weights) {
+    case Element::kInt4:
+      fail("no method stores an embedding table in int4");
+    case Element::kInt8:
+      single.integers.resize(single.columns);
+      unpack_units(panel, lane, kPlus128, std::as_writable_bytes(std::span(single.integers)));
+      single.scales = {(reinterpret_cast<const float*>(panel + matrix.panel_bytes) - width)[lane]};
+      break;
+    case Element::kFloat16:
+      floats.resize(matrix.panel_bytes / width);
+      unpack_units<std::uint16_t>(panel, lane, 0, floats);
+      break;
+    case Element::kBFloat16:
+    case Element::kFloat32:
+      floats.resize(matrix.panel_bytes / width);
+      unpack_units<Word>(panel, lane, 0, floats);
+  }
+  single.floats = floats;
+  return dequantize_row(single, 0);
 }
 
 }  // namespace assay::cpu

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
+#include <vector>
 
 #include "backend/cpu/layout.h"
 #include "base/arithmetic.h"
@@ -18,7 +20,7 @@ namespace assay::cpu {
 ///        bytes whose low and high halves belong to two consecutive words.
 /// An integer panel ends with its outputs' scales.
 struct PackedMatrix {
-  Element element;
+  Format format;
   std::size_t rows = 0;
   std::size_t chunks = 0;  ///< In a row of the activations.
   std::size_t panel_bytes = 0;
@@ -33,5 +35,8 @@ inline std::size_t chunks_for(Element activations, std::size_t columns) {
 
 PackedMatrix pack(const Matrix& matrix, std::span<const float> bias, Arena& arena,
                   WorkerPool& pool);
+
+/// The weights of one output, padded to whole chunks and still rotated if the format is.
+std::vector<float> unpack_row(const PackedMatrix& matrix, std::size_t row);
 
 }  // namespace assay::cpu

@@ -105,7 +105,9 @@ HWY_INLINE float inverse_rms(const float* values, std::size_t count, float epsil
 HWY_INLINE Floats exp2(Floats x) {
   // Adding this leaves round(x) + 127, the exponent field of 2^round(x), in the lowest bits.
   const Floats magic = hn::Set(kF32, 0x1.8p23F + 127);
-  x = hn::Max(hn::Set(kF32, -127.0F), x);
+  const Floats floor = hn::Set(kF32, -127);
+  // A NaN must pass, which Max() promises on x86 alone.
+  x = HWY_ARCH_X86 ? hn::Max(floor, x) : hn::IfThenElse(hn::Lt(x, floor), floor, x);
   const Floats shifted = hn::Add(x, magic);
   const Floats fraction = hn::Sub(x, hn::Sub(shifted, magic));
   Floats power = hn::Set(kF32, 0.00958285F);
