@@ -2,8 +2,9 @@
 channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.12
-  - pytorch-cpu
-  - transformers
-  - jinja2
-  - openai
-  - pytest
+  - pytorch-cpu=2.13
+  - transformers=5.17
+  - tokenizers=0.23
+  - jinja2=3.1
+  - openai=2.29
+  - pytest=9.1
