@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import re
 import statistics
 import subprocess
@@ -145,7 +144,7 @@ def main() -> None:
     parser.add_argument("--text", type=Path, required=True, help="the text for KL")
     parser.add_argument("--chunks", type=int, default=32, help="of 512 tokens, for KL")
     parser.add_argument("--methods", nargs="+", choices=PEER_TYPES, default=["q8", "q4"])
-    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--threads", type=int, required=True, help="at most the physical cores")
     parser.add_argument("--rounds", type=int, default=5, help="pairs of timed runs")
     options = parser.parse_args()
 

@@ -94,12 +94,12 @@ std::vector<double> log_softmax(std::span<const float> logits) {
 }
 
 /// Mean KL divergence from `none`, on the positions that llama-perplexity scores: the second half
-/// of each chunk of the text, but for its last token.
+/// of each chunk of the text, but for its last token. A BOS replaces the first of each.
 class Divergence final : public Command {
  public:
   void declare(Flags& flags) override {
     model_.declare(flags);
-    flags.value("text", path_, "A UTF-8 file", Flags::Need::kRequired);
+    flags.required("text", path_, "A UTF-8 file");
     flags.bounded("chunks", chunks_, 1, 1 << 20, "Of 512 tokens, from the start of the text");
   }
 
@@ -108,15 +108,17 @@ class Divergence final : public Command {
     const std::vector<Token> text =
         preflight.tokenizer.encode(MappedFile(path_).text(), AddSpecialTokens::kYes);
     if (std::ssize(text) < chunks_ * kChunk) refuse("--text has only {} tokens", text.size());
-    WorkerPool pool(available_cores());
+    WorkerPool pool(model_.threads());
     const auto baseline = Plan({.model_dir = model_.options().model_dir}).load(pool);
     const auto candidate = preflight.plan.load(pool);
 
     std::array<PageId, kChunk / kPageTokens> pages{};
     std::iota(pages.begin(), pages.end(), 0);
+    const std::vector<Token> added = preflight.tokenizer.encode("", AddSpecialTokens::kYes);
     double sum = 0;
     for (auto chunk = text.begin(); chunk < text.begin() + chunks_ * kChunk; chunk += kChunk) {
-      const Batch batch{{chunk, chunk + kChunk - 1}, {{0, kChunk - 1, kScored, pages}}};
+      Batch batch{{chunk, chunk + kChunk - 1}, {{0, kChunk - 1, kScored, pages}}};
+      if (!added.empty()) batch.tokens.front() = added.front();
       baseline->forward(batch);
       candidate->forward(batch);
       sum += divergence(baseline->logits(0, kScored), candidate->logits(0, kScored));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "base/error.h"
 #include "checkpoint/config.h"
@@ -28,6 +29,28 @@ std::optional<T> find_between(const Config& config, std::string_view key, T low,
   return value;
 }
 
+/// Settings that change which tokens transformers picks, and that the sampler does not have.
+void refuse_unsupported(const Config& config) {
+  constexpr std::string_view kReason =
+      "is not supported; remove it, in a copy of the model's folder";
+  constexpr std::pair<std::string_view, double> kNeutralValues[] = {
+      {"epsilon_cutoff", 0}, {"eta_cutoff", 0},     {"guidance_scale", 1},
+      {"min_length", 0},     {"min_new_tokens", 0}, {"no_repeat_ngram_size", 0},
+      {"num_beams", 1},      {"penalty_alpha", 0},  {"typical_p", 1}};
+  for (const auto& [key, neutral] : kNeutralValues) {
+    if (config.find<double>(key).value_or(neutral) != neutral) config.reject(key, kReason);
+  }
+  for (const std::string_view key : {"begin_suppress_tokens", "suppress_tokens"}) {
+    if (!config.find<std::vector<int>>(key).value_or(std::vector<int>()).empty())
+      config.reject(key, kReason);
+  }
+  for (const std::string_view key :
+       {"bad_words_ids", "exponential_decay_length_penalty", "forced_bos_token_id",
+        "forced_eos_token_id", "sequence_bias", "stop_strings", "top_h", "watermarking_config"}) {
+    if (config.has(key)) config.reject(key, kReason);
+  }
+}
+
 }  // namespace
 
 GenerationConfig read_generation_config(const std::filesystem::path& folder) {
@@ -39,6 +62,7 @@ GenerationConfig read_generation_config(const std::filesystem::path& folder) {
   if (!exists(symlink_status(path))) return generation;
 
   const Config config = Config::read(path);
+  refuse_unsupported(config);
   add_eos_tokens(config, generation.eos_tokens);
   generation.do_sample = config.find<bool>("do_sample");
   generation.temperature = find_between(config, "temperature", 0.0);

@@ -15,48 +15,63 @@ class Chat final : public Command {
  public:
   void declare(Flags& flags) override {
     model_.declare(flags);
-    flags.value("system", system_, "A system message to start with");
+    flags.optional("system", system_, "A system message to start with");
     generation_.declare(flags);
   }
 
   void run() override {
     const Preflight preflight = model_.preflight();
-    Conversation conversation(preflight);
-    if (system_) conversation.add("system", *system_);
+    Conversation opening(preflight);
+    if (system_) opening.add("system", *system_);
     generation_.request({0}, preflight);  // Refuses bad flags before the first message.
     const auto deployment = model_.deploy(preflight);
-    Engine& engine = deployment->engine();
-    if (interactive_) std::cerr << "Each line is a message. Ctrl-D ends the chat.\n";
+    prompt("Each line is a message. /clear forgets them; Ctrl-D ends the chat.\n");
 
-    while (std::optional<std::string> message = read_message()) {
-      conversation.add("user", *std::move(message));
+    Conversation conversation = opening;
+    while (const std::optional<std::string> message = read_message()) {
       try {
-        Request request = generation_.request(conversation.prompt(), preflight);
-        request.continues_text = false;
-        conversation.add("assistant", generate(engine, std::move(request), Echo::kYes).text);
+        conversation = *message == "/clear"
+                           ? opening
+                           : answer(conversation, *message, preflight, deployment->engine());
       } catch (const InputError& error) {
         // A person can try another message; a script must not miss that one went unanswered.
-        if (!interactive_) throw;
-        conversation.take_back();
-        std::cerr << "error: " << error.what() << '\n';
+        if (!interactive_) refuse("line {}: {}", line_number_, error.what());
+        std::cerr << "error: " << error.what()
+                  << "\nEarlier messages count too; /clear forgets them.\n";
       }
     }
+    prompt("\n");
   }
 
  private:
-  std::optional<std::string> read_message() const {
+  Conversation answer(Conversation conversation, const std::string& message,
+                      const Preflight& preflight, Engine& engine) const {
+    conversation.add("user", message);
+    Request request = generation_.request(conversation.prompt(), preflight);
+    request.continues_text = false;
+    conversation.add("assistant", generate(engine, std::move(request), Echo::kYes).text);
+    return conversation;
+  }
+
+  void prompt(std::string_view text) const {
+    if (interactive_) std::cerr << text;
+  }
+
+  std::optional<std::string> read_message() {
     for (std::string line;;) {
-      if (interactive_) std::cerr << "> ";
+      prompt("> ");
       if (!std::getline(std::cin, line)) return {};
-      line.erase(0, line.size() - without_byte_order_mark(line).size());
-      if (line.ends_with('\r')) line.pop_back();
-      if (!line.empty()) return line;
+      ++line_number_;
+      std::string_view message = without_byte_order_mark(line);
+      if (message.ends_with('\r')) message.remove_suffix(1);
+      if (message.find_first_not_of(" \t") != std::string_view::npos) return std::string(message);
     }
   }
 
   ModelFlags model_;
   GenerationFlags generation_;
   std::optional<std::string> system_;
+  int line_number_ = 0;
   const bool interactive_ = isatty(STDIN_FILENO) != 0;
 };
 

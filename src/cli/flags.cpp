@@ -5,6 +5,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <charconv>
 #include <cstdint>
 #include <cstdio>
 
@@ -22,6 +23,17 @@ std::string spellings(const std::string& name) {
   return dashed == name ? "--" + name : fmt::format("--{},--{}", name, dashed);
 }
 
+// The library would read "010" as octal, and "" as no value.
+template <class Number>
+Number parse_number(const std::string& text) {
+  Number value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    refuse("'{}' is not {}", text, std::is_integral_v<Number> ? "a whole number" : "a number");
+  }
+  return value;
+}
+
 int report(std::string_view message, int status) {
   fmt::print(stderr, "error: {}\n", message);
   return status;
@@ -33,21 +45,23 @@ void Flags::toggle(const std::string& name, bool& target, const std::string& hel
   app_.add_flag(spellings(name), target, help);
 }
 
+void Flags::required(const std::string& name, std::string& target, const std::string& help) {
+  app_.add_option(spellings(name), target, help)->required();
+}
+
 template <class T>
-void Flags::value(const std::string& name, T& target, const std::string& help, Need need) {
-  CLI::Option* option = app_.add_option(spellings(name), target, help);
-  option->required(need == Need::kRequired);
-  if constexpr (!std::is_same_v<T, std::string>) {
-    // The library would take an empty value for no value.
-    option->check([](const std::string& text) { return text.empty() ? "the value is empty" : ""; });
+void Flags::optional(const std::string& name, std::optional<T>& target, const std::string& help) {
+  if constexpr (std::is_same_v<T, std::string>) {
+    parsed(name, [&target](const std::string& text) { target = text; }, help);
+  } else {
+    parsed(
+        name, [&target](const std::string& text) { target = parse_number<T>(text); }, help,
+        "NUMBER");
   }
 }
-template void Flags::value(const std::string&, std::string&, const std::string&, Need);
-template void Flags::value(const std::string&, std::optional<std::string>&, const std::string&,
-                           Need);
-template void Flags::value(const std::string&, std::optional<float>&, const std::string&, Need);
-template void Flags::value(const std::string&, std::optional<std::int64_t>&, const std::string&,
-                           Need);
+template void Flags::optional(const std::string&, std::optional<std::string>&, const std::string&);
+template void Flags::optional(const std::string&, std::optional<float>&, const std::string&);
+template void Flags::optional(const std::string&, std::optional<std::int64_t>&, const std::string&);
 
 // The library's own lists would read "[INST]" as a list that holds "INST".
 void Flags::repeated(const std::string& name, std::vector<std::string>& target,
@@ -59,13 +73,18 @@ void Flags::repeated(const std::string& name, std::vector<std::string>& target,
 template <class T>
 void Flags::bounded(const std::string& name, T& target, int low, int high,
                     const std::string& help) {
-  app_.add_option(spellings(name), target, help)->check(CLI::Range(low, high).description(""));
+  const auto parse = [&target, low, high](const std::string& text) {
+    const auto value = parse_number<std::int64_t>(text);
+    if (value < low || value > high) refuse("{} is outside the range {} to {}", value, low, high);
+    target = static_cast<int>(value);
+  };
+  parsed(name, parse, help, "NUMBER");
 }
 template void Flags::bounded(const std::string&, int&, int, int, const std::string&);
 template void Flags::bounded(const std::string&, std::optional<int>&, int, int, const std::string&);
 
 void Flags::parsed(const std::string& name, std::function<void(const std::string&)> parse,
-                   const std::string& help) {
+                   const std::string& help, const std::string& placeholder) {
   const auto located = [name, parse = std::move(parse)](const std::string& text) {
     try {
       parse(text);
@@ -73,7 +92,7 @@ void Flags::parsed(const std::string& name, std::function<void(const std::string
       refuse("--{}: {}", name, error.what());
     }
   };
-  app_.add_option_function<std::string>(spellings(name), located, help);
+  app_.add_option_function<std::string>(spellings(name), located, help)->type_name(placeholder);
 }
 
 int run_program(const std::string& name, const std::string& summary,

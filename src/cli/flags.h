@@ -17,16 +17,15 @@ namespace assay::cli {
 /// Targets must live until the command has run.
 class Flags {
  public:
-  enum class Need { kOptional, kRequired };
-
   explicit Flags(CLI::App& app) : app_(app) {}
 
   void toggle(const std::string& name, bool& target, const std::string& help);
 
-  /// T is std::string, or a std::optional of a string or a number.
+  void required(const std::string& name, std::string& target, const std::string& help);
+
+  /// T is std::string, float or std::int64_t.
   template <class T>
-  void value(const std::string& name, T& target, const std::string& help,
-             Need need = Need::kOptional);
+  void optional(const std::string& name, std::optional<T>& target, const std::string& help);
 
   void repeated(const std::string& name, std::vector<std::string>& target, const std::string& help);
 
@@ -36,7 +35,7 @@ class Flags {
 
   /// `parse` runs while arguments are parsed, and may refuse the value.
   void parsed(const std::string& name, std::function<void(const std::string&)> parse,
-              const std::string& help);
+              const std::string& help, const std::string& placeholder = "TEXT");
 
  private:
   CLI::App& app_;

@@ -24,7 +24,7 @@ class Generate final : public Command {
  public:
   void declare(Flags& flags) override {
     model_.declare(flags);
-    flags.value("prompt", prompt_, "The text to continue", Flags::Need::kRequired);
+    flags.required("prompt", prompt_, "The text to continue");
     flags.toggle("chat", chat_, "Send the prompt as a user's message, through the chat template");
     generation_.declare(flags);
     flags.toggle("json", json_, "Print the text, token ids and log-probabilities as JSON");

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "engine/blocking.h"
+#include "text/tokenizer/unicode.h"
 
 namespace assay::cli {
 namespace {
@@ -26,14 +27,15 @@ void GenerationFlags::declare(Flags& flags) {
   constexpr int kAny = std::numeric_limits<int>::max();
   flags.bounded("max_new_tokens", max_new_tokens_, 1, kAny,
                 "Default: until the model stops or the context is full");
-  flags.value("temperature", temperature_, "0 is greedy");
+  flags.optional("temperature", temperature_, "0 is greedy");
   flags.bounded("top_k", top_k_, 0, kAny, "Sample among this many tokens; 0 is all");
-  flags.value("top_p", top_p_, "Sample among the tokens that make up this much probability");
-  flags.value("min_p", min_p_, "Drop tokens below this share of the likeliest one's probability");
-  flags.value("repetition_penalty", repetition_penalty_, "1 is none");
-  flags.value("presence_penalty", presence_penalty_, "0 is none");
-  flags.value("frequency_penalty", frequency_penalty_, "0 is none");
-  flags.value("seed", seed_, "Sample, repeatably");
+  flags.optional("top_p", top_p_, "Sample among the tokens that make up this much probability");
+  flags.optional("min_p", min_p_,
+                 "Drop tokens below this share of the likeliest one's probability");
+  flags.optional("repetition_penalty", repetition_penalty_, "1 is none");
+  flags.optional("presence_penalty", presence_penalty_, "0 is none");
+  flags.optional("frequency_penalty", frequency_penalty_, "0 is none");
+  flags.optional("seed", seed_, "Sample, repeatably");
   flags.repeated("stop", stop_, "End before this string; may be given several times");
   flags.toggle("ignore_eos", ignore_eos_, "Go on past the end-of-sequence token");
 }
@@ -56,8 +58,7 @@ Request GenerationFlags::request(std::vector<Token> prompt, const Preflight& pre
                   .max_new_tokens = max_new_tokens_,
                   .ignore_eos = ignore_eos_,
                   .stop = stop_};
-  const Model::Limits limits = preflight.plan.limits();
-  validate(request, limits.vocabulary, limits.context_length());
+  validate(request, preflight.plan.limits(), "--max_new_tokens");
   return request;
 }
 
@@ -65,6 +66,9 @@ Conversation::Conversation(const Preflight& preflight)
     : tokenizer_(preflight.tokenizer), template_(require_template(preflight.plan.folder())) {}
 
 void Conversation::add(std::string role, std::string content) {
+  if (const std::size_t valid = tokenizing::valid_utf8_size(content); valid < content.size()) {
+    refuse("the {} message is not valid UTF-8 at byte {}; convert it to UTF-8", role, valid);
+  }
   messages_.push_back({std::move(role), std::move(content)});
 }
 

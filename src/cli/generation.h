@@ -43,7 +43,6 @@ class Conversation {
   explicit Conversation(const Preflight& preflight);
 
   void add(std::string role, std::string content);
-  void take_back() { messages_.pop_back(); }
   std::vector<Token> prompt() const;
 
  private:

@@ -9,8 +9,8 @@
 namespace assay::cli {
 
 void ModelFlags::declare(Flags& flags) {
-  flags.value("model_dir", options_.model_dir,
-              "A model's folder, or its name on the Hugging Face hub", Flags::Need::kRequired);
+  flags.required("model_dir", options_.model_dir,
+                 "A model's folder, or its name on the Hugging Face hub");
   flags.parsed(
       "quant_type", [this](const std::string& name) { options_.method = &parse_method(name); },
       fmt::format("One of {} (default: {})", method_names(), options_.method->name));

@@ -14,6 +14,7 @@ class ModelFlags {
   void declare(Flags& flags);
 
   const ModelOptions& options() const { return options_; }
+  int threads() const { return threads_; }
 
   /// For a command that will run the model.
   Preflight preflight() const;

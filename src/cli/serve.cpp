@@ -9,9 +9,9 @@ class Serve final : public Command {
  public:
   void declare(Flags& flags) override {
     model_.declare(flags);
-    flags.value("host", host_, "The address to listen on (default: 127.0.0.1)");
+    flags.optional("host", host_, "The address to listen on (default: 127.0.0.1)");
     flags.bounded("port", port_, 0, 65535, "Default: 8000; 0 picks a free one");
-    flags.value("model_name", name_, "What clients call the model (default: --model_dir)");
+    flags.optional("model_name", name_, "What clients call the model (default: --model_dir)");
   }
 
   void run() override {
@@ -19,14 +19,14 @@ class Serve final : public Command {
     ServedModel served{name_.value_or(model_.options().model_dir),
                        ChatTemplate::load(preflight.plan.folder())};
     std::unique_ptr<Deployment> deployment;  // Outlives the server's connections.
-    Server server(host_, port_);
+    Server server(host_.value_or("127.0.0.1"), port_);
     deployment = model_.deploy(preflight);
     server.run(deployment->engine(), std::move(served));
   }
 
  private:
   ModelFlags model_;
-  std::string host_ = "127.0.0.1";
+  std::optional<std::string> host_;
   int port_ = 8000;
   std::optional<std::string> name_;
 };

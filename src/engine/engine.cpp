@@ -73,7 +73,7 @@ Engine::~Engine() {
 }
 
 void Engine::validate(const Request& request) const {
-  assay::validate(request, limits_.vocabulary, context_length());
+  assay::validate(request, limits_, "max_tokens");
 }
 
 Engine::Ticket Engine::submit(Request request, Listener listener) {

@@ -33,20 +33,23 @@ void validate_sampling(const Sampling& sampling) {
   }
 }
 
-void validate_length(const Request& request, int context_length) {
+void validate_length(const Request& request, const Model::Limits& limits, std::string_view name) {
   const std::int64_t prompt = std::ssize(request.prompt);
   if (prompt == 0) refuse("prompt is empty; it needs at least one token");
   const int wanted = request.max_new_tokens.value_or(1);
-  if (wanted < 0) refuse("max_tokens must be at least 0, not {}", wanted);
-  if (prompt + std::min(wanted, 1) > context_length) {
-    refuse("prompt has {} tokens, but the context length is {}, output included; shorten it",
-           prompt, context_length);
+  if (wanted < 0) refuse("{} must be at least 0, not {}", name, wanted);
+  const int context = limits.context_length();
+  const std::string_view cause =
+      context < limits.context ? " (the cache's capacity: --max_total_token_num)" : "";
+  if (prompt + std::min(wanted, 1) > context) {
+    refuse("prompt has {} tokens, but the context length is {}{}, output included; shorten it",
+           prompt, context, cause);
   }
-  if (prompt + wanted > context_length) {
+  if (prompt + wanted > context) {
     refuse(
-        "max_tokens is {} and the prompt has {} tokens, {} in all, but the context length is {}; "
+        "{} is {} and the prompt has {} tokens, {} in all, but the context length is {}{}; "
         "ask for at most {} or shorten the prompt",
-        wanted, prompt, prompt + wanted, context_length, context_length - prompt);
+        name, wanted, prompt, prompt + wanted, context, cause, context - prompt);
   }
 }
 
@@ -83,12 +86,12 @@ void append(Update& whole, Update piece) {
   whole.error = std::move(piece.error);
 }
 
-void validate(const Request& request, int vocabulary, int context_length) {
-  validate_length(request, context_length);
-  validate_tokens("prompt", request.prompt, vocabulary);
+void validate(const Request& request, const Model::Limits& limits, std::string_view length_name) {
+  validate_length(request, limits, length_name);
+  validate_tokens("prompt", request.prompt, limits.vocabulary);
   validate_sampling(request.sampling);
   validate_stops(request.stop);
-  validate_tokens("stop_token_ids", request.stop_tokens, vocabulary);
+  validate_tokens("stop_token_ids", request.stop_tokens, limits.vocabulary);
   if (request.logprobs) require_within("logprobs", *request.logprobs, 0, kMaxAlternatives);
 }
 

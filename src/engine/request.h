@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/token.h"
+#include "models/model.h"
 
 namespace assay {
 
@@ -65,6 +67,7 @@ struct Update {
 void append(Update& whole, Update piece);
 
 /// Refuses a request that cannot run, naming the parameter as the OpenAI and vLLM APIs do.
-void validate(const Request& request, int vocabulary, int context_length);
+/// `length_name` is what the user calls `max_new_tokens`.
+void validate(const Request& request, const Model::Limits& limits, std::string_view length_name);
 
 }  // namespace assay

@@ -78,6 +78,16 @@ ChoiceWriter::ChoiceWriter(const OpenAiRequest& request, int index, const Tokeni
       index_(index),
       detokenizer_(tokenizer, special_tokens_of(request), /*continues_text=*/true) {}
 
+// The openai client counts the log-probabilities of a later choice's first chunk twice, so that
+// chunk holds the role alone.
+std::optional<Json> ChoiceWriter::opening() const {
+  if (started_ || request_.endpoint != Endpoint::kChat) return {};
+  return Json{{"index", index_},
+              {"delta", {{"role", "assistant"}, {"content", ""}}},
+              {"logprobs", nullptr},
+              {"finish_reason", nullptr}};
+}
+
 Json ChoiceWriter::write(Update update) {
   Json choice;
   choice["index"] = index_;
@@ -140,7 +150,7 @@ void ChoiceWriter::echo_logprobs(std::string_view text, std::span<const ScoredTo
 
 void ChoiceWriter::write_chat(Update& update, Json& choice) const {
   Json& message = choice[request_.stream ? "delta" : "message"];
-  if (!started_) message["role"] = "assistant";
+  if (!request_.stream) message["role"] = "assistant";
   message["content"] = std::move(update.text);
 
   Json& logprobs = choice["logprobs"];

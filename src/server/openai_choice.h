@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "base/json.h"
@@ -16,6 +17,9 @@ class ChoiceWriter {
 
   /// An element of `choices`. Log-probabilities are widened to double, so they print exactly.
   Json write(Update update);
+
+  /// A chunk that a stream must send before the next write(), if any.
+  std::optional<Json> opening() const;
 
  private:
   class CompletionLogprobs;

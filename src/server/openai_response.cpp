@@ -89,8 +89,11 @@ class Completion final : public PendingResponse {
         break;
       }
       if (!is_news(update)) continue;
-      const std::string choice = dump(writers_[index].write(std::move(update)));
-      piece.body += event(envelope(choice, request_.include_usage ? "null" : ""));
+      const auto send = [&](const Json& choice) {
+        piece.body += event(envelope(dump(choice), request_.include_usage ? "null" : ""));
+      };
+      if (const std::optional<Json> opening = writers_[index].opening()) send(*opening);
+      send(writers_[index].write(std::move(update)));
     }
     if (progress.done && !failed) {
       if (request_.include_usage) piece.body += event(envelope("", usage()));

@@ -90,7 +90,7 @@ struct ChatTemplate::Parts {
   jinja::Namespace defaults;
 };
 
-std::optional<ChatTemplate> ChatTemplate::load(const fs::path& folder) {
+std::optional<ChatTemplate> ChatTemplate::load(const fs::path& folder) try {
   const Json config = read_object_if_present(folder / "tokenizer_config.json");
   auto standard = find_template(folder, config, "default");
   if (!standard) return std::nullopt;
@@ -105,6 +105,10 @@ std::optional<ChatTemplate> ChatTemplate::load(const fs::path& folder) {
   result.parts_ = std::make_shared<const Parts>(
       Parts{std::move(*standard), find_template(folder, config, "tool_use"), std::move(defaults)});
   return result;
+} catch (const InputError& error) {
+  refuse(
+      "{}\nA template saved as chat_template.jinja in the model's folder replaces the model's own.",
+      error.what());
 }
 
 std::string ChatTemplate::render(const Json& messages, bool add_generation_prompt,

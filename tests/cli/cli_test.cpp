@@ -90,8 +90,8 @@ TEST_F(Cli, EveryIsaOfTheMachineCanBeForced) {
 TEST_F(Cli, CheckPrintsThePlanAndFlagsTakeDashes) {
   const Json plan = with_model("check --json --quant-type W8A8").json();
   EXPECT_EQ(plan["matrices"].size(), 15);
-  EXPECT_EQ(plan["matrices"][0]["method"], "w8a8");
-  EXPECT_EQ(plan["matrices"][0]["bytes"], 120 * (72 + 4));
+  EXPECT_EQ(plan["matrices"][1]["method"], "w8a8");
+  EXPECT_EQ(plan["matrices"][1]["bytes"], 120 * (72 + 4));
   EXPECT_GT(plan["bits_per_weight"], 8);
   EXPECT_GT(plan["weight_bytes"], 0);
   EXPECT_THAT(with_model("check --quant_type q4").out, HasSubstr("int4 x int8, rotated"));
@@ -132,7 +132,8 @@ TEST_F(Cli, ChatAnswersEachLineAsWindowsOrUnixEndsIt) {
   EXPECT_EQ(chat.status, 0);
   EXPECT_THAT(chat.out, StartsWith(first));
   EXPECT_GT(chat.out.size(), first.size());
-  EXPECT_EQ(with_model("chat --max_new_tokens 8", "\xEF\xBB\xBFHi\r\n\r\nMore").out, chat.out);
+  EXPECT_EQ(with_model("chat --max_new_tokens 8", "\xEF\xBB\xBFHi\r\n \r\nMore").out, chat.out);
+  EXPECT_EQ(with_model("chat --max_new_tokens 8", "Hi\n/clear\nHi\n").out, first + first);
 }
 
 TEST_F(Cli, BadArgumentsAreRefusedBeforeAnyModelIsRead) {
@@ -143,7 +144,7 @@ TEST_F(Cli, BadArgumentsAreRefusedBeforeAnyModelIsRead) {
   expect_refusal(run("serve --model_dir /none --threads 0"), "--threads");
   expect_refusal(run("serve --model_dir /none --tp 2"), "--tp");
   expect_refusal(run("serve --model_dir /none"), "/none");
-  expect_refusal(run("chat --model_dir /none --seed ''"), "--seed: the value is empty");
+  expect_refusal(run("chat --model_dir /none --seed ''"), "--seed: '' is not a whole number");
   expect_refusal(run("serve"), "--model_dir");
   expect_refusal(run(""), "name a command");
 }
@@ -155,15 +156,18 @@ TEST_F(Cli, ThePlatformsVerdictIgnoresFlagOrder) {
 }
 
 TEST_F(Cli, BadPromptsAreRefusedBeforeWeightsLoad) {
-  for (const auto& [flags, reason] :
-       std::vector<std::array<std::string, 2>>{{"--prompt '\xFF'", "UTF-8"},
-                                               {"--prompt " + std::string(2000, 'a'), "1024"},
-                                               {"--prompt a --top_p 7", "top_p"}}) {
+  for (const auto& [flags, reason] : std::vector<std::array<std::string, 2>>{
+           {"--prompt '\xFF'", "UTF-8"},
+           {"--prompt " + std::string(2000, 'a'), "1024"},
+           {"--prompt a --max_new_tokens 0100 --max_total_token_num 64", "--max_new_tokens is 100"},
+           {"--prompt a --max_new_tokens 99 --max_total_token_num 64", "--max_total_token_num"},
+           {"--prompt a --top_p 7", "top_p"}}) {
     const Outcome outcome = with_model("generate " + flags);
     expect_refusal(outcome, reason);
     EXPECT_THAT(outcome.err, Not(HasSubstr("loaded")));
   }
-  expect_refusal(with_model("chat", "\xFF\n"), "UTF-8");
+  expect_refusal(with_model("chat", "\na\xFF\n"),
+                 "line 2: the user message is not valid UTF-8 at byte 1");
 }
 
 TEST_F(Cli, ATruncatedCheckpointIsRefused) {

@@ -2,10 +2,12 @@
 
 #include <gtest/gtest.h>
 
+#include <latch>
 #include <random>
 
 #include "engine/blocking.h"
 #include "engine/deployment.h"
+#include "support/every_isa.h"
 #include "support/tiny_model.h"
 #include "support/tiny_tokenizer.h"
 
@@ -63,9 +65,6 @@ TEST_P(SameBits, WhateverElseTheEngineDoes) {
   EXPECT_EQ(among(deploy(2)->engine(), 0).tokens, alone.tokens) << "on two threads";
   EXPECT_EQ(among(deploy(2)->engine(), 8).tokens, alone.tokens) << "among 8";
   EXPECT_EQ(among(deploy(3)->engine(), 64).tokens, alone.tokens) << "among 64";
-  EXPECT_EQ(among(deploy(1, {.max_batch_tokens = 17})->engine(), 8).tokens, alone.tokens)
-      << "chunked";
-  EXPECT_EQ(among(deploy(1, {}, 384)->engine(), 16).tokens, alone.tokens) << "in a full cache";
 
   const auto deployment = deploy(2);
   for (const Update& copy : run_all(deployment->engine(), std::vector(8, probe_))) {
@@ -74,6 +73,38 @@ TEST_P(SameBits, WhateverElseTheEngineDoes) {
   const Update again = among(deployment->engine(), 0);
   EXPECT_EQ(again.cached_tokens, 249);
   EXPECT_EQ(again.tokens, alone.tokens) << "cached";
+}
+
+TEST_P(SameBits, InChunksAmongOthersOnEveryIsa) {
+  on_every_isa([&] {
+    EXPECT_EQ(among(deploy(2, {.max_batch_tokens = 17})->engine(), 8).tokens,
+              among(deploy(1)->engine(), 0).tokens);
+  });
+}
+
+TEST_P(SameBits, AfterPreemption) {
+  // Both prompts fit in the five pages, but not once the older one's output needs another.
+  const auto deployment = deploy(1, {.share_prefixes = false}, 5 * kPageTokens);
+  Engine& engine = deployment->engine();
+  Update younger;
+  std::size_t progress_when_older_ended = 0;
+  std::latch ended(1);
+  std::vector<Engine::Ticket> tickets;
+  // Submitted from the engine's own thread, they start in the same step.
+  const auto submit_both = [&](const Update& /*update*/) {
+    tickets.push_back(
+        engine.submit(request_for(random_tokens(60, 1), 0), [&](const Update& update) {
+          if (update.finish) progress_when_older_ended = younger.tokens.size();
+        }));
+    tickets.push_back(engine.submit(probe_, [&](Update update) {
+      append(younger, std::move(update));
+      if (younger.finish) ended.count_down();
+    }));
+  };
+  const Engine::Ticket trigger = engine.submit({.prompt = {1}, .max_new_tokens = 1}, submit_both);
+  ended.wait();
+  EXPECT_EQ(progress_when_older_ended, 5);
+  EXPECT_EQ(younger.tokens, among(deploy(1)->engine(), 0).tokens);
 }
 
 TEST_P(SameBits, ScoringATextAgreesWithGeneratingIt) {

@@ -116,17 +116,19 @@ def test_a_streamed_chat_adds_up_to_the_whole_one(client, model):
         assert parts[0].delta.role == "assistant"
         assert parts[-1].finish_reason == choice.finish_reason
         assert "".join(part.delta.content for part in parts) == choice.message.content
-        assert [t for part in parts for t in part.logprobs.content] == choice.logprobs.content
+        assert [t for part in parts[1:] for t in part.logprobs.content] == choice.logprobs.content
         assert all(len(token.top_logprobs) == 3 for token in choice.logprobs.content)
 
 
 def test_the_clients_own_accumulator_rebuilds_a_stream(client, model):
     request = dict(model=model, messages=QUESTION, temperature=0, max_tokens=8, logprobs=True)
-    with client.chat.completions.stream(**request) as stream:
-        rebuilt = stream.get_final_completion().choices[0]
+    with client.chat.completions.stream(**request, n=2) as stream:
+        choices = stream.get_final_completion().choices
     whole = client.chat.completions.create(**request).choices[0]
-    assert rebuilt.message.content == whole.message.content
-    assert rebuilt.logprobs.content == whole.logprobs.content
+    assert len(choices) == 2
+    for rebuilt in choices:
+        assert rebuilt.message.content == whole.message.content
+        assert rebuilt.logprobs.content == whole.logprobs.content
 
 
 def test_every_form_of_prompt_gives_the_same_text(client, model, tokenizer):
