@@ -36,7 +36,7 @@ void print_json(const Plan& plan) {
 
 /// Matrices that differ only in their layer share a line.
 void print_table(const Plan& plan) {
-  constexpr std::string_view kRow = "{:<10} {:>5} {:>14}  {:<6} {:<22} {:>5}  {}\n";
+  constexpr std::string_view kRow = "{:<12} {:>5} {:>14}  {:<6} {:<22} {:>5}  {}\n";
   fmt::print(kRow, "matrix", "count", "shape", "method", "weights x activations", "bits",
              "because");
   const std::vector<PlannedMatrix>& all = plan.matrices();
