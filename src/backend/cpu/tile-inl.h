@@ -121,7 +121,7 @@ template <class Dot, class Panel, Start kStart, std::size_t kRows>
 HWY_NOINLINE void multiply_rows(const std::byte* left, const std::byte* right, std::size_t chunks,
                                 Lookahead lookahead, TileSums& out) {
   Panel panel{right};
-  Step sums[kRows];
+  Step sums[kRows]{};  // On Arm, the implicit constructor is compiled for the wrong ISA.
   HWY_UNROLL(12)
   for (std::size_t row = 0; row < kRows; ++row) {
     sums[row] = kStart == Start::kResume
