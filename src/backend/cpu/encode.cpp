@@ -129,7 +129,7 @@ RowScale write_int8(const float* values, std::size_t chunks, std::byte* row) {
     };
     const auto bytes = hn::OrderedDemote2To(kI8, hn::OrderedDemote2To(kI16, rounded(0), rounded(1)),
                                             hn::OrderedDemote2To(kI16, rounded(2), rounded(3)));
-    offset = Int8Dot::add(offset, hn::BitCast(kWords, bytes), hn::Set(kWords, Int8Dot::kZero));
+    offset = Int8Dot::add(offset, hn::BitCast(kWords, bytes), hn::Set(kWords, kStoredZeros));
     return bytes;
   });
   return {scale, static_cast<std::int32_t>(hn::ReduceSum(kWords, offset))};

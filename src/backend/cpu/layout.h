@@ -13,6 +13,9 @@ namespace assay::cpu {
 
 using Word = std::uint32_t;
 
+/// Four int8 weights of zero: weights are stored plus 128.
+inline constexpr Word kStoredZeros = 0x80808080;
+
 /// Rows are padded to whole chunks of one cache line.
 inline constexpr std::size_t kChunkWords = 16;
 inline constexpr std::size_t kChunkBytes = kChunkWords * sizeof(Word);

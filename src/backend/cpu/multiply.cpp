@@ -98,9 +98,7 @@ template <bool kInteger, Store kStore>
 void finish_tile(const Product& product, std::size_t first, std::size_t rows,
                  const TileSums& sums) {
   const PackedMatrix& matrix = product.matrix;
-  const auto* scales =
-      reinterpret_cast<const float*>(matrix.panels + (product.panel + 1) * matrix.panel_bytes) -
-      kPanelWidth;
+  const float* scales = matrix.scales(product.panel, kPanelWidth);
   const std::size_t columns = matrix.rows;
   const Rows output = product.output;
   const RowScale* row_scales = product.input.scales;
@@ -138,9 +136,9 @@ void multiply_tiles(const Product& product, const std::byte* weights) {
   // Several tiles over one panel bring in the next between them.
   const std::size_t tiles = divide_up(product.end - product.begin, kTileRows);
   const std::size_t pairs = matrix.chunks * kChunkWords / 2;
-  Lookahead ahead{matrix.panels + product.panel * matrix.panel_bytes +
-                      (tiles == 1 ? kPrefetchDistance : matrix.panel_bytes),
-                  divide_up(matrix.panel_bytes, pairs * tiles)};
+  Lookahead ahead{
+      matrix.panel(product.panel) + (tiles == 1 ? kPrefetchDistance : matrix.panel_bytes),
+      divide_up(matrix.panel_bytes, pairs * tiles)};
   if (tiles == 1) ahead.stride = kPairBytes<Panel>;
 
   for (std::size_t first = product.begin; first < product.end; first += kTileRows) {
@@ -162,7 +160,7 @@ void multiply_tiles(const Product& product, const std::byte* weights) {
 
 void multiply_panel(const Product& product, std::byte* staging) {
   const PackedMatrix& matrix = product.matrix;
-  const std::byte* weights = matrix.panels + product.panel * matrix.panel_bytes;
+  const std::byte* weights = matrix.panel(product.panel);
   switch (matrix.format.weights) {
     case Element::kFloat32:
       return multiply_tiles<Float32Dot>(product, weights);

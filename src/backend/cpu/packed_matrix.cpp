@@ -8,8 +8,6 @@
 namespace assay::cpu {
 namespace {
 
-constexpr Word kPlus128 = 0x80808080;
-
 /// One output's place in a panel.
 struct Lane {
   std::byte* panel;
@@ -58,7 +56,7 @@ void pack_row(const Matrix& matrix, std::size_t row, Lane lane) {
     case Element::kInt4:
       return pack_int4(integers(), &matrix.grids[row * columns / kGroup], lane);
     case Element::kInt8:
-      return pack_units<Word>(std::as_bytes(integers()), kPlus128, lane);
+      return pack_units<Word>(std::as_bytes(integers()), kStoredZeros, lane);
     case Element::kFloat16:
       return pack_units<std::uint16_t>(floats(), 0, lane);
     case Element::kBFloat16:
@@ -114,7 +112,7 @@ PackedMatrix pack(const Matrix& matrix, std::span<const float> bias, Arena& aren
 
 std::vector<float> unpack_row(const PackedMatrix& matrix, std::size_t row) {
   const std::size_t width = tile_shape().panel_width;
-  const std::byte* panel = matrix.panels + row / width * matrix.panel_bytes;
+  const std::byte* panel = matrix.panel(row / width);
   const std::size_t lane = row % width;
   Matrix single{.format = matrix.format, .rows = 1, .columns = padded_columns(matrix)};
   std::vector<std::byte> floats;
@@ -123,8 +121,8 @@ std::vector<float> unpack_row(const PackedMatrix& matrix, std::size_t row) {
       fail("no method stores an embedding table in int4");
     case Element::kInt8:
       single.integers.resize(single.columns);
-      unpack_units(panel, lane, kPlus128, std::as_writable_bytes(std::span(single.integers)));
-      single.scales = {(reinterpret_cast<const float*>(panel + matrix.panel_bytes) - width)[lane]};
+      unpack_units(panel, lane, kStoredZeros, std::as_writable_bytes(std::span(single.integers)));
+      single.scales = {matrix.scales(row / width, width)[lane]};
       break;
     case Element::kFloat16:
       floats.resize(matrix.panel_bytes / width);

@@ -26,6 +26,11 @@ struct PackedMatrix {
   std::size_t panel_bytes = 0;
   const std::byte* panels = nullptr;
   const float* bias = nullptr;  ///< Null, or padded to whole panels.
+
+  const std::byte* panel(std::size_t index) const { return panels + index * panel_bytes; }
+  const float* scales(std::size_t index, std::size_t panel_width) const {
+    return reinterpret_cast<const float*>(panel(index + 1)) - panel_width;
+  }
 };
 
 /// The chunks that `columns` activations take.

@@ -19,14 +19,12 @@ namespace assay::cpu::HWY_NAMESPACE {
 // A Dot adds, in each lane, the dot product of two words to a sum. All three are passed as bits.
 
 /// The right side is stored plus 128. What that adds to a sum is the result for a right side of
-/// kZero, which the caller takes away.
+/// kStoredZeros, which the caller takes away.
 struct Int8Dot {
-  static constexpr Word kZero = 0x80808080;
-
   static HWY_INLINE Words add(Words sum, Words left, Words right) {
 #if HWY_TARGET == HWY_AVX2
     // Pairs are summed in 16 bits, which fits only magnitudes, so the signs move to the left side.
-    const auto values = hn::BitCast(kI8, hn::Xor(right, hn::Set(kWords, kZero)));
+    const auto values = hn::BitCast(kI8, hn::Xor(right, hn::Set(kWords, kStoredZeros)));
     const auto pairs = hn::SatWidenMulPairwiseAdd(
         kI16, hn::BitCast(kU8, hn::Abs(values)),
         hn::IfNegativeThenNegOrUndefIfZero(values, hn::BitCast(kI8, left)));
