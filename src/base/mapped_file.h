@@ -7,6 +7,10 @@
 
 namespace assay {
 
+/// Whether an optional file is there. A link that leads nowhere, as in a damaged hub cache, counts,
+/// so that reading it is refused.
+inline bool is_present(const std::filesystem::path& path) { return exists(symlink_status(path)); }
+
 std::string_view without_byte_order_mark(std::string_view text);
 
 /// A whole file, mapped read-only. One that is missing or unreadable is refused with its path.

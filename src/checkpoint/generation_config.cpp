@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/mapped_file.h"
 #include "checkpoint/config.h"
 
 namespace assay {
@@ -57,9 +58,8 @@ GenerationConfig read_generation_config(const std::filesystem::path& folder) {
   GenerationConfig generation;
   add_eos_tokens(Config::read(folder / "config.json"), generation.eos_tokens);
 
-  // A link that leads nowhere is a damaged cache, not an absent file.
   const std::filesystem::path path = folder / "generation_config.json";
-  if (!exists(symlink_status(path))) return generation;
+  if (!is_present(path)) return generation;
 
   const Config config = Config::read(path);
   refuse_unsupported(config);

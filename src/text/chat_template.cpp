@@ -32,7 +32,7 @@ jinja::Value to_value(const Json& json) {
 }
 
 Json read_object_if_present(const fs::path& path) {
-  if (!fs::exists(path)) return Json::object();
+  if (!is_present(path)) return Json::object();
   Json object = read_json(path);
   if (!object.is_object()) refuse("{}: expected a JSON object", path.string());
   return object;
@@ -60,9 +60,9 @@ std::optional<jinja::Template> find_template(const fs::path& folder, const Json&
   const fs::path file = name == "default" ? main_file.string()
                                           : fmt::format("additional_chat_templates/{}.jinja", name);
   // A refusal may reach a client, so it names the file without the folder.
-  if (fs::exists(folder / file)) return jinja::Template(MappedFile(folder / file).text(), file);
+  if (is_present(folder / file)) return jinja::Template(MappedFile(folder / file).text(), file);
   const auto saved = config.find("chat_template");
-  if (fs::exists(folder / main_file) || saved == config.end() || saved->is_null()) return {};
+  if (is_present(folder / main_file) || saved == config.end() || saved->is_null()) return {};
 
   const Json entries =
       saved->is_array() ? *saved : Json::array({{{"name", "default"}, {"template", *saved}}});

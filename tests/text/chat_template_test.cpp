@@ -34,6 +34,12 @@ TEST_F(ChatTemplateTest, IsEmptyForAModelWithoutOne) {
   EXPECT_FALSE(load());
 }
 
+TEST_F(ChatTemplateTest, ALinkThatLeadsNowhereIsRefusedRatherThanPassedOver) {
+  configure(R"({"chat_template": "another template"})");
+  std::filesystem::create_symlink("lost", folder.path() / "chat_template.jinja");
+  EXPECT_THAT([&] { load(); }, refused_with("chat_template.jinja", "cannot read"));
+}
+
 TEST_F(ChatTemplateTest, SeesMessagesAsDataAndToolsAsNone) {
   save("{{ messages }} {{ add_generation_prompt }} {{ tools }} {{ documents }}");
   EXPECT_EQ(render("null"), "[{'role': 'user', 'content': '{{ hi }}'}] True None None");

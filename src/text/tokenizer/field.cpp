@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/mapped_file.h"
 
 namespace assay::tokenizing {
 
@@ -16,9 +17,8 @@ Field Field::parse(std::string_view text, std::string source) {
 }
 
 Field Field::read_if_present(const std::filesystem::path& path) {
-  // A dangling link, as in a damaged hub cache, counts as present and is refused.
-  const bool present = std::filesystem::exists(std::filesystem::symlink_status(path));
-  return {std::make_shared<const Json>(present ? read_json(path) : Json()), path.string(), ""};
+  return {std::make_shared<const Json>(is_present(path) ? read_json(path) : Json()), path.string(),
+          ""};
 }
 
 Field Field::member(std::string_view key, const Json& value) const {
