@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "engine/blocking.h"
-#include "text/tokenizer/unicode.h"
+#include "text/utf8.h"
 
 namespace assay::cli {
 namespace {
@@ -66,7 +66,7 @@ Conversation::Conversation(const Preflight& preflight)
     : tokenizer_(preflight.tokenizer), template_(require_template(preflight.plan.folder())) {}
 
 void Conversation::add(std::string role, std::string content) {
-  if (const std::size_t valid = tokenizing::valid_utf8_size(content); valid < content.size()) {
+  if (const std::size_t valid = valid_utf8_size(content); valid < content.size()) {
     refuse("the {} message is not valid UTF-8 at byte {}; convert it to UTF-8", role, valid);
   }
   messages_.push_back({std::move(role), std::move(content)});

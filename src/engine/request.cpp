@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "text/tokenizer/unicode.h"
+#include "text/utf8.h"
 
 namespace assay {
 namespace {
@@ -69,7 +69,7 @@ void validate_stops(std::span<const std::string> stops) {
     if (stops[i].size() > kMaxStopStringBytes) {
       refuse("stop[{}] has {} bytes; the limit is {}", i, stops[i].size(), kMaxStopStringBytes);
     }
-    if (tokenizing::valid_utf8_size(stops[i]) < stops[i].size()) {
+    if (valid_utf8_size(stops[i]) < stops[i].size()) {
       refuse("stop[{}] is not valid UTF-8", i);
     }
   }

@@ -1,14 +1,11 @@
 #include "server/openai_choice.h"
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
+
+#include "text/utf8.h"
 
 namespace assay {
 namespace {
-
-std::size_t count_characters(std::string_view utf8) {
-  return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xC0) != 0x80; });
-}
 
 SpecialTokens special_tokens_of(const OpenAiRequest& request) {
   return request.settings.skip_special_tokens ? SpecialTokens::kSkip : SpecialTokens::kKeep;

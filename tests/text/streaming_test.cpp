@@ -10,7 +10,7 @@
 #include "support/tiny_tokenizer.h"
 #include "text/detokenizer.h"
 #include "text/stop_matcher.h"
-#include "text/tokenizer/unicode.h"
+#include "text/utf8.h"
 
 namespace assay {
 namespace {
@@ -31,7 +31,7 @@ const Tokenizer& tiny() {
   return tokenizer;
 }
 
-bool is_utf8(std::string_view text) { return tokenizing::valid_utf8_size(text) == text.size(); }
+bool is_utf8(std::string_view text) { return valid_utf8_size(text) == text.size(); }
 
 struct Reply {
   Strings chunks;  ///< One per token, and one for the end.
@@ -104,7 +104,7 @@ RC_GTEST_PROP(Detokenizer, UndoesEncoding, ()) {
   const auto codes = *rc::gen::container<std::vector<int>>(rc::gen::oneOf(
       rc::gen::inRange(0, 0x100), rc::gen::inRange(0, 0xD800), rc::gen::inRange(0xE000, 0x110000)));
   std::string text;
-  for (const int code : codes) tokenizing::append_character(code, text);
+  for (const int code : codes) append_character(code, text);
   const std::vector<Token> tokens = tiny().encode(text, AddSpecialTokens::kYes);
   RC_ASSERT(decode(tiny(), tokens, SpecialTokens::kSkip) == text);
 }

@@ -12,8 +12,6 @@
 namespace assay::jinja {
 namespace {
 
-bool starts_character(char byte) { return (byte & 0xC0) != 0x80; }
-
 template <class... Categories>
 bool in_category(char32_t character, Categories... categories) {
   const auto category = utf8proc_category(character);
@@ -88,32 +86,26 @@ std::string recase(std::string_view text, Capitals capitals) {
 }  // namespace
 
 char32_t pop_front(std::string_view& text) {
-  utf8proc_int32_t character = 0;
-  const auto size = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
-                                     std::ssize(text), &character);
-  if (size <= 0) refuse("the text is not valid UTF-8");
+  const auto [character, size] = first_character(text);
+  if (size == 0) refuse("the text is not valid UTF-8");
   text.remove_prefix(size);
   return character;
 }
 
 char32_t pop_back(std::string_view& text) {
-  std::size_t start = text.size() - 1;
-  while (start > 0 && !starts_character(text[start])) --start;
+  const std::size_t start = last_character_start(text);
   std::string_view last = text.substr(start);
   text = text.substr(0, start);
   return pop_front(last);
-}
-
-std::size_t count_characters(std::string_view text) {
-  return std::ranges::count_if(text, starts_character);
 }
 
 std::string encode(char32_t character) {
   if (!utf8proc_codepoint_valid(character)) {
     refuse("U+{:X} is not a character", static_cast<unsigned>(character));
   }
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  return {bytes.begin(), bytes.begin() + utf8proc_encode_char(character, bytes.data())};
+  std::string text;
+  append_character(character, text);
+  return text;
 }
 
 bool is_space(char32_t character) {

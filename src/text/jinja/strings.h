@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "text/utf8.h"
+
 // Python's strings, over UTF-8: a character is a code point.
 namespace assay::jinja {
 
@@ -11,7 +13,6 @@ namespace assay::jinja {
 char32_t pop_front(std::string_view& text);
 char32_t pop_back(std::string_view& text);
 
-std::size_t count_characters(std::string_view text);
 std::string encode(char32_t character);
 bool is_space(char32_t character);
 bool is_printable(char32_t character);

@@ -11,46 +11,11 @@ namespace {
 
 using Code = utf8proc_int32_t;
 
-/// The size of the first character, or a negative number if it is not valid.
-utf8proc_ssize_t read_character(std::string_view text, Code& code) {
-  return utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text),
-                          &code);
-}
-
 int combining_class(Code code) { return utf8proc_get_property(code)->combining_class; }
 
 bool within(char32_t code, char32_t first, char32_t last) { return first <= code && code <= last; }
 
 }  // namespace
-
-std::size_t valid_utf8_size(std::string_view text) {
-  std::size_t valid = 0;
-  while (valid < text.size()) {
-    Code code = static_cast<unsigned char>(text[valid]);
-    const utf8proc_ssize_t size = code < 0x80 ? 1 : read_character(text.substr(valid), code);
-    if (size < 0) break;
-    valid += size;
-  }
-  return valid;
-}
-
-Character first_character(std::string_view text) {
-  Code code = 0;
-  const std::size_t size = read_character(text, code);
-  return {static_cast<char32_t>(code), size};
-}
-
-Character last_character(std::string_view text) {
-  std::size_t start = text.size() - 1;
-  while ((text[start] & 0xC0) == 0x80) --start;
-  return first_character(text.substr(start));
-}
-
-void append_character(char32_t code, std::string& text) {
-  std::array<char, 4> bytes{};
-  text.append(bytes.data(),
-              utf8proc_encode_char(code, reinterpret_cast<utf8proc_uint8_t*>(bytes.data())));
-}
 
 bool is_space(char32_t code) {
   const utf8proc_category_t category = utf8proc_category(code);

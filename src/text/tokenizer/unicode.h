@@ -1,24 +1,12 @@
 #pragma once
 
-#include <cstddef>
 #include <string>
 #include <string_view>
 
+#include "text/utf8.h"
+
+// All of these require valid UTF-8.
 namespace assay::tokenizing {
-
-struct Character {
-  char32_t code;
-  std::size_t size;  ///< In bytes.
-};
-
-/// The length of the longest prefix that is valid UTF-8. All else here requires valid text.
-std::size_t valid_utf8_size(std::string_view text);
-
-/// `text` may not be empty.
-Character first_character(std::string_view text);
-Character last_character(std::string_view text);
-
-void append_character(char32_t code, std::string& text);
 
 /// The White_Space property.
 bool is_space(char32_t code);
