@@ -99,6 +99,12 @@ Json parse_json(std::string_view text, std::string_view source) {
   return root;
 }
 
+Json parse_json_object(std::string_view text, std::string_view source) {
+  Json root = parse_json(text, source);
+  if (!root.is_object()) refuse("{}: expected an object, got a JSON {}", source, root.type_name());
+  return root;
+}
+
 Json read_json(const std::filesystem::path& path) {
   return parse_json(MappedFile(path).text(), path.string());
 }

@@ -16,6 +16,9 @@ inline constexpr int kMaxJsonDepth = 64;
 /// past kMaxJsonDepth are refused with a message that starts with `source`.
 Json parse_json(std::string_view text, std::string_view source);
 
+/// Also refuses any other kind of value.
+Json parse_json_object(std::string_view text, std::string_view source);
+
 Json read_json(const std::filesystem::path& path);
 
 }  // namespace assay

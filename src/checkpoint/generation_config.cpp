@@ -1,37 +1,28 @@
 #include "checkpoint/generation_config.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
-#include "base/error.h"
-#include "base/mapped_file.h"
-#include "checkpoint/config.h"
+#include "base/field.h"
 
 namespace assay {
 namespace {
 
-void add_eos_tokens(const Config& config, std::vector<Token>& tokens) {
-  for (const int token :
-       config.find<std::vector<int>>("eos_token_id").value_or(std::vector<int>())) {
-    if (token < 0) config.reject("eos_token_id", fmt::format("{} is not a token id", token));
-    tokens.push_back(token);
-  }
+void add_eos_tokens(const Field& config, std::vector<Token>& tokens) {
+  for (const Field& id : config["eos_token_id"].one_or_many()) tokens.push_back(id.integer(0));
   std::ranges::sort(tokens);
   tokens.erase(std::ranges::unique(tokens).begin(), tokens.end());
 }
 
-template <class T>
-std::optional<T> find_between(const Config& config, std::string_view key, T low,
-                              T high = std::numeric_limits<int>::max()) {
-  const std::optional<T> value = config.find<T>(key);
-  if (value && *value < low) config.reject(key, fmt::format("{} is below {}", *value, low));
-  if (value && *value > high) config.reject(key, fmt::format("{} is above {}", *value, high));
+std::optional<float> between_zero_and(double most, const Field& field) {
+  if (field.is_null()) return std::nullopt;
+  const double value = field.number();
+  if (value < 0 || value > most) field.expected(fmt::format("a number from 0 to {}", most));
   return value;
 }
 
 /// Settings that change which tokens transformers picks, and that the sampler does not have.
-void refuse_unsupported(const Config& config) {
+void refuse_unsupported(const Field& config) {
   constexpr std::string_view kReason =
       "is not supported; remove it, in a copy of the model's folder";
   constexpr std::pair<std::string_view, double> kNeutralValues[] = {
@@ -39,16 +30,15 @@ void refuse_unsupported(const Config& config) {
       {"min_length", 0},     {"min_new_tokens", 0}, {"no_repeat_ngram_size", 0},
       {"num_beams", 1},      {"penalty_alpha", 0},  {"typical_p", 1}};
   for (const auto& [key, neutral] : kNeutralValues) {
-    if (config.find<double>(key).value_or(neutral) != neutral) config.reject(key, kReason);
+    if (config[key].number_or(neutral) != neutral) config[key].reject(kReason);
   }
   for (const std::string_view key : {"begin_suppress_tokens", "suppress_tokens"}) {
-    if (!config.find<std::vector<int>>(key).value_or(std::vector<int>()).empty())
-      config.reject(key, kReason);
+    if (!config[key].one_or_many().empty()) config[key].reject(kReason);
   }
   for (const std::string_view key :
        {"bad_words_ids", "exponential_decay_length_penalty", "forced_bos_token_id",
         "forced_eos_token_id", "sequence_bias", "stop_strings", "top_h", "watermarking_config"}) {
-    if (config.has(key)) config.reject(key, kReason);
+    if (!config[key].is_null()) config[key].reject(kReason);
   }
 }
 
@@ -56,22 +46,23 @@ void refuse_unsupported(const Config& config) {
 
 GenerationConfig read_generation_config(const std::filesystem::path& folder) {
   GenerationConfig generation;
-  add_eos_tokens(Config::read(folder / "config.json"), generation.eos_tokens);
+  add_eos_tokens(Field::read(folder / "config.json"), generation.eos_tokens);
 
-  const std::filesystem::path path = folder / "generation_config.json";
-  if (!is_present(path)) return generation;
-
-  const Config config = Config::read(path);
+  const Field config = Field::read_if_present(folder / "generation_config.json");
   refuse_unsupported(config);
   add_eos_tokens(config, generation.eos_tokens);
-  generation.do_sample = config.find<bool>("do_sample");
-  generation.temperature = find_between(config, "temperature", 0.0);
-  generation.top_k = find_between(config, "top_k", -1);  // vLLM's "off" is -1, transformers' is 0.
-  if (generation.top_k == -1) generation.top_k = 0;
-  generation.top_p = find_between(config, "top_p", 0.0, 1.0);
-  generation.min_p = find_between(config, "min_p", 0.0, 1.0);
-  generation.repetition_penalty = find_between(config, "repetition_penalty", 0.0);
-  if (generation.repetition_penalty == 0.0F) config.reject("repetition_penalty", "must be above 0");
+  if (const Field sample = config["do_sample"]; !sample.is_null()) {
+    generation.do_sample = sample.flag();
+  }
+  if (const Field k = config["top_k"]; !k.is_null()) {
+    generation.top_k = std::max(0, k.integer(-1));  // vLLM's "off" is -1, transformers' is 0.
+  }
+  generation.temperature = between_zero_and(Field::kAny, config["temperature"]);
+  generation.top_p = between_zero_and(1, config["top_p"]);
+  generation.min_p = between_zero_and(1, config["min_p"]);
+  const Field penalty = config["repetition_penalty"];
+  generation.repetition_penalty = between_zero_and(Field::kAny, penalty);
+  if (generation.repetition_penalty == 0.0F) penalty.reject("must be above 0");
   return generation;
 }
 

@@ -5,8 +5,8 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "base/field.h"
 #include "checkpoint/cache_file.h"
-#include "checkpoint/config.h"
 
 namespace assay {
 namespace {
@@ -57,7 +57,8 @@ fs::path HubCache::absence_marker(const std::string& commit, const std::string& 
 std::optional<bool> HubCache::is_on_hub(const std::string& commit, const std::string& file) const {
   if (exists(absence_marker(commit, file))) return false;
   try {
-    return Config::read(folder_ / "trees" / (commit + ".json")).get<Config>("files").has(file);
+    const Field files = Field::read(folder_ / "trees" / (commit + ".json"))["files"];
+    return files.is_null() ? std::nullopt : std::optional(!files[file].is_null());
   } catch (const InputError&) {
     return std::nullopt;  // Only snapshot_download writes the list, and only its owner can read it.
   }

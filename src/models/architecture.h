@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "backend/backend.h"
-#include "checkpoint/config.h"
+#include "base/field.h"
 #include "models/model.h"
 
 namespace assay {
@@ -43,6 +43,6 @@ class Architecture {
 };
 
 /// Refuses a family that is not known, and any setting that the family's code does not implement.
-std::unique_ptr<const Architecture> read_architecture(const Config& config);
+std::unique_ptr<const Architecture> read_architecture(const Field& config);
 
 }  // namespace assay

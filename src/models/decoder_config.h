@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backend/backend.h"
-#include "checkpoint/config.h"
+#include "base/field.h"
 
 namespace assay {
 
@@ -33,6 +33,6 @@ struct DecoderDefaults {
   std::optional<int> head_width;
 };
 
-DecoderConfig read_decoder_config(const Config& config, const DecoderDefaults& defaults);
+DecoderConfig read_decoder_config(const Field& config, const DecoderDefaults& defaults);
 
 }  // namespace assay

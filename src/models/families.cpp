@@ -11,22 +11,22 @@ namespace {
 
 // Each function gives the defaults and options of transformers' class of that name.
 
-std::unique_ptr<const Architecture> llama(const Config& config) {
+std::unique_ptr<const Architecture> llama(const Field& config) {
   DecoderConfig decoder = read_decoder_config(config, {.context = 2048});
-  decoder.qkv_bias = decoder.output_bias = config.find<bool>("attention_bias").value_or(false);
-  decoder.mlp_bias = config.find<bool>("mlp_bias").value_or(false);
+  decoder.qkv_bias = decoder.output_bias = config["attention_bias"].flag_or(false);
+  decoder.mlp_bias = config["mlp_bias"].flag_or(false);
   return decoder_architecture(std::move(decoder));
 }
 
-std::unique_ptr<const Architecture> qwen2(const Config& config) {
+std::unique_ptr<const Architecture> qwen2(const Field& config) {
   DecoderConfig decoder = read_decoder_config(config, {.context = 32768});
   decoder.qkv_bias = true;
   return decoder_architecture(std::move(decoder));
 }
 
-std::unique_ptr<const Architecture> qwen3(const Config& config) {
+std::unique_ptr<const Architecture> qwen3(const Field& config) {
   DecoderConfig decoder = read_decoder_config(config, {.context = 32768, .head_width = 128});
-  decoder.qkv_bias = decoder.output_bias = config.find<bool>("attention_bias").value_or(false);
+  decoder.qkv_bias = decoder.output_bias = config["attention_bias"].flag_or(false);
   decoder.head_norms = true;
   return decoder_architecture(std::move(decoder));
 }
@@ -34,7 +34,7 @@ std::unique_ptr<const Architecture> qwen3(const Config& config) {
 struct Family {
   std::string_view model_type;
   std::string_view architecture;
-  std::unique_ptr<const Architecture> (*read)(const Config&);
+  std::unique_ptr<const Architecture> (*read)(const Field&);
 };
 
 constexpr std::array<Family, 3> kFamilies{{
@@ -45,20 +45,19 @@ constexpr std::array<Family, 3> kFamilies{{
 
 }  // namespace
 
-std::unique_ptr<const Architecture> read_architecture(const Config& config) {
-  const auto model_type = config.get<std::string>("model_type");
+std::unique_ptr<const Architecture> read_architecture(const Field& config) {
+  const std::string model_type = config["model_type"].text();
   const auto* family = std::ranges::find(kFamilies, model_type, &Family::model_type);
   if (family == kFamilies.end()) {
-    config.reject(
-        "model_type",
+    config["model_type"].reject(
         fmt::format("unknown architecture '{}'; assay runs {}", model_type,
                     fmt::join(kFamilies | std::views::transform(&Family::model_type), ", ")));
   }
-  const auto classes = config.find<std::vector<std::string>>("architectures");
-  if (classes && !classes->empty() && std::ranges::count(*classes, family->architecture) == 0) {
-    config.reject("architectures",
-                  fmt::format("unknown architecture '{}'; of this family assay runs {}",
-                              classes->front(), family->architecture));
+  const auto classes = config["architectures"].one_or_many();
+  if (!classes.empty() && std::ranges::count(classes, family->architecture, &Field::text) == 0) {
+    config["architectures"].reject(
+        fmt::format("unknown architecture '{}'; of this family assay runs {}",
+                    classes.front().text(), family->architecture));
   }
   return family->read(config);
 }

@@ -26,10 +26,9 @@ void require_method(const Method& method, Platform platform) {
 }
 
 std::unique_ptr<const Architecture> read_config(const std::filesystem::path& folder) {
-  const Config config = Config::read(folder / "config.json");
-  if (config.has("quantization_config")) {
-    config.reject(
-        "quantization_config",
+  const Field config = Field::read(folder / "config.json");
+  if (!config["quantization_config"].is_null()) {
+    config["quantization_config"].reject(
         "the checkpoint is already quantized; give the unquantized model and --quant_type");
   }
   return read_architecture(config);

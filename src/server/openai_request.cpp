@@ -1,12 +1,11 @@
 #include "server/openai_request.h"
 
-#include <limits>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 namespace assay {
 namespace {
 
-constexpr int kAny = std::numeric_limits<int>::max();
 constexpr int kDefaultCompletionTokens = 16;
 constexpr int kMaxChoicesPerPrompt = 128;
 constexpr int kMaxChoices = 1024;
@@ -50,34 +49,45 @@ std::uint64_t scramble(std::uint64_t bits) {
   return bits ^ (bits >> 33);
 }
 
-std::vector<Token> read_tokens(const Field& list, int most) {
+/// Any integer of 64 bits, signed or not.
+std::uint64_t read_seed(const Field& field) {
+  constexpr double kLastExactInteger = 0x1p53;
+  if (field.json().is_number_integer()) return field.json().get<std::uint64_t>();
+  const double value = field.number();
+  if (value != std::floor(value) || std::abs(value) > kLastExactInteger) {
+    field.expected("an integer of at most 64 bits");
+  }
+  return static_cast<std::int64_t>(value);
+}
+
+std::vector<Token> read_tokens(const Field& list, int most = Field::kAny) {
   std::vector<Token> tokens;
-  list.for_each(most, [&](const Field& id) { tokens.push_back(id.integer(0, kAny)); });
+  for (const Field& id : list.items(most)) tokens.push_back(id.integer(0));
   return tokens;
 }
 
 std::vector<std::string> read_stops(const Field& field) {
   std::vector<std::string> stops;
-  if (field.json().is_array()) {
-    field.for_each(kMaxStopStrings, [&](const Field& stop) { stops.push_back(stop.string()); });
-  } else if (!field.string().empty()) {
-    stops.push_back(field.string());
+  if (field.is_array()) {
+    for (const Field& stop : field.items(kMaxStopStrings)) stops.push_back(stop.text());
+  } else if (!field.text().empty()) {
+    stops.push_back(field.text());
   }
   return stops;
 }
 
 std::string read_content(const Field& content) {
-  if (content.json().is_string()) return content.string();
-  if (!content.json().is_array()) content.expected("a string or an array of text parts");
+  if (content.is_text()) return content.text();
+  if (!content.is_array()) content.expected("a string or an array of text parts");
   std::string text;
   const char* separator = "";
-  content.for_each(kAny, [&](const Field& element) {
+  for (const Field& element : content.items()) {
     Fields part(element);
     const Field type = part.require("type");
-    if (type.string() != "text") type.expected(R"("text", the only supported kind of content)");
-    text += std::exchange(separator, "\n") + part.require("text").string();
+    if (type.text() != "text") type.expected(R"("text", the only supported kind of content)");
+    text += std::exchange(separator, "\n") + part.require("text").text();
     part.refuse_rest();
-  });
+  }
   return text;
 }
 
@@ -85,13 +95,13 @@ std::string read_content(const Field& content) {
 Json read_message(const Field& element) {
   Fields fields(element);
   const Field role = fields.require("role");
-  const std::string name = role.string() == "developer" ? "system" : role.string();
+  const std::string name = role.text() == "developer" ? "system" : role.text();
   if (name != "system" && name != "user" && name != "assistant") {
     role.expected("system, developer, user or assistant");
   }
   Json message = Json::object();
   message["role"] = name;
-  if (const auto author = fields.find("name")) message["name"] = author->string();
+  if (const auto author = fields.find("name")) message["name"] = author->text();
   // A tool call has no content, and is the better thing to name.
   fields.ignore({"content"});
   fields.refuse_rest(kUnsupportedInMessage);
@@ -101,12 +111,12 @@ Json read_message(const Field& element) {
 
 class Parser {
  public:
-  Parser(const Json& body, const Engine& engine, const ServedModel& model)
-      : fields_(Field(body)), engine_(engine), model_(model) {}
+  Parser(Json body, const Engine& engine, const ServedModel& model)
+      : fields_(Field(std::move(body), "")), engine_(engine), model_(model) {}
 
   OpenAiRequest parse(Endpoint endpoint) && {
-    if (const auto name = fields_.find("model"); name && name->string() != model_.name) {
-      throw UnknownModel(name->string(), model_.name);
+    if (const auto name = fields_.find("model"); name && name->text() != model_.name) {
+      throw UnknownModel(name->text(), model_.name);
     }
     request_.endpoint = endpoint;
     read_sampling();
@@ -133,10 +143,10 @@ class Parser {
     fields_.read("presence_penalty", sampling.presence_penalty);
     fields_.read("frequency_penalty", sampling.frequency_penalty);
     fields_.read("repetition_penalty", sampling.repetition_penalty);
-    if (const auto k = fields_.find("top_k")) sampling.top_k = std::max(0, k->integer(-1, kAny));
-    if (const auto seed = fields_.find("seed")) seed_ = seed->bits();
+    if (const auto k = fields_.find("top_k")) sampling.top_k = std::max(0, k->integer(-1));
+    if (const auto seed = fields_.find("seed")) seed_ = read_seed(*seed);
     if (const auto n = fields_.find("n")) request_.n = n->integer(1, kMaxChoicesPerPrompt);
-    if (const auto best = fields_.find("best_of"); best && best->integer(1, kAny) != request_.n) {
+    if (const auto best = fields_.find("best_of"); best && best->integer(1) != request_.n) {
       best->reject("is not supported; remove it or make it equal to n");
     }
   }
@@ -144,7 +154,7 @@ class Parser {
   void read_ending() {
     Request& settings = request_.settings;
     if (const auto most = fields_.find("max_tokens")) {
-      settings.max_new_tokens = most->integer(0, kAny);
+      settings.max_new_tokens = most->integer(0);
     }
     if (const auto stop = fields_.find("stop")) settings.stop = read_stops(*stop);
     if (const auto ids = fields_.find("stop_token_ids")) {
@@ -183,14 +193,14 @@ class Parser {
     fields_.refuse_rest(kUnsupportedParameters);
 
     const auto add = [&](const Field& one) {
-      if (one.json().is_array()) return add_prompt({read_tokens(one, kAny)});
-      if (!one.json().is_string()) one.expected("a string or an array of token ids");
-      add_prompt({engine_.tokenizer().encode(one.string(), add_special),
-                  request_.echo ? std::optional(one.string()) : std::nullopt});
+      if (one.is_array()) return add_prompt({read_tokens(one)});
+      if (!one.is_text()) one.expected("a string or an array of token ids");
+      add_prompt({engine_.tokenizer().encode(one.text(), add_special),
+                  request_.echo ? std::optional(one.text()) : std::nullopt});
     };
     const Json& given = prompt.json();
     if (given.is_array() && !given.empty() && !given.front().is_number()) {
-      prompt.for_each(kMaxChoices / request_.n, add);
+      for (const Field& one : prompt.items(kMaxChoices / request_.n)) add(one);
     } else {
       add(prompt);
     }
@@ -200,13 +210,13 @@ class Parser {
     Request& settings = request_.settings;
     settings.continues_text = false;
     if (const auto field = fields_.find("max_completion_tokens")) {
-      const int most = field->integer(0, kAny);
+      const int most = field->integer(0);
       if (settings.max_new_tokens.value_or(most) != most) {
         field->reject("differs from max_tokens; send one of the two");
       }
       settings.max_new_tokens = most;
     }
-    if (const auto wanted = fields_.find("logprobs"); wanted && wanted->boolean()) {
+    if (const auto wanted = fields_.find("logprobs"); wanted && wanted->flag()) {
       settings.logprobs = 0;
     }
     if (const auto field = fields_.find("top_logprobs")) {
@@ -218,13 +228,13 @@ class Parser {
     fields_.read("add_generation_prompt", add_generation_prompt);
     const Json no_variables = Json::object();
     const std::optional<Field> variables = fields_.find("chat_template_kwargs");
-    if (variables && !variables->json().is_object()) variables->expected("an object");
+    if (variables && !variables->is_object()) variables->expected("an object");
     const AddSpecialTokens add_special = read_add_special_tokens(false);  // Templates write BOS.
     const Field list = fields_.require("messages");
     fields_.refuse_rest(kUnsupportedParameters);
 
     Json messages = Json::array();
-    list.for_each(kAny, [&](const Field& message) { messages.push_back(read_message(message)); });
+    for (const Field& message : list.items()) messages.push_back(read_message(message));
     if (messages.empty()) list.reject("is empty; send at least one message");
     if (!model_.chat_template) refuse("{} has no chat template; use /v1/completions", model_.name);
     const std::string text = model_.chat_template->render(
@@ -240,7 +250,7 @@ class Parser {
       engine_.validate(request_.engine_request(request_.choices() - 1));
     } catch (const InputError& error) {
       if (request_.prompts.size() == 1) throw;
-      throw ParameterError(fmt::format("prompt[{}]", request_.prompts.size() - 1), error.what());
+      throw FieldError("", fmt::format("prompt[{}]", request_.prompts.size() - 1), error.what());
     }
   }
 
@@ -254,7 +264,7 @@ class Parser {
 }  // namespace
 
 UnknownModel::UnknownModel(std::string_view asked, std::string_view served)
-    : ParameterError("model", fmt::format("{:.200?} is not served here; use {:?}", asked, served)) {
+    : FieldError("", "model", fmt::format("{:.200?} is not served here; use {:?}", asked, served)) {
 }
 
 Request OpenAiRequest::engine_request(int choice) const {
@@ -266,8 +276,7 @@ Request OpenAiRequest::engine_request(int choice) const {
 
 OpenAiRequest parse_openai_request(Endpoint endpoint, std::string_view body, const Engine& engine,
                                    const ServedModel& model) {
-  const Json json = parse_json(body, "request body");
-  return Parser(json, engine, model).parse(endpoint);
+  return Parser(parse_json_object(body, "request body"), engine, model).parse(endpoint);
 }
 
 }  // namespace assay

@@ -15,7 +15,7 @@ namespace assay {
 enum class Endpoint : bool { kCompletions, kChat };
 
 /// A request for a model that is not the served one: HTTP 404.
-class UnknownModel : public ParameterError {
+class UnknownModel : public FieldError {
  public:
   UnknownModel(std::string_view asked, std::string_view served);
 };

@@ -28,9 +28,9 @@ HttpAnswer OpenAiRoutes::answer(const HttpRequest& request, Wake wake) {
   try {
     return route(request, std::move(wake));
   } catch (const UnknownModel& error) {
-    return error_response(404, error.what(), error.parameter(), "model_not_found");
-  } catch (const ParameterError& error) {
-    return error_response(400, error.what(), error.parameter());
+    return error_response(404, error.what(), error.path(), "model_not_found");
+  } catch (const FieldError& error) {
+    return error_response(400, error.what(), error.path());
   } catch (const InputError& error) {
     return error_response(400, error.what());
   } catch (const std::exception& error) {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/mapped_file.h"
 #include "text/jinja/template.h"
+#include "text/tokenizer_settings.h"
 
 namespace assay {
 namespace {
@@ -31,54 +32,41 @@ jinja::Value to_value(const Json& json) {
   return jinja::None{};
 }
 
-Json read_object_if_present(const fs::path& path) {
-  if (!is_present(path)) return Json::object();
-  Json object = read_json(path);
-  if (!object.is_object()) refuse("{}: expected a JSON object", path.string());
-  return object;
-}
-
 /// Adds bos_token and the like, each saved as a string or as an object with its `content`.
-void add_special_tokens(const Json& settings, jinja::Namespace& variables) {
-  const auto add = [&](const std::string& name, const Json& token) {
-    const Json& text = token.contains("content") ? token["content"] : token;
-    if (text.is_string()) variables[name] = to_value(text);
-    if (text.is_null()) variables.erase(name);
+void add_special_tokens(const TokenizerSettings& settings, jinja::Namespace& variables) {
+  const auto add = [&](const std::string& name, const Field& token) {
+    const Field content = token.is_object() ? token["content"] : token;
+    if (content.is_text()) variables[name] = content.text();
   };
-  for (const auto& [key, setting] : settings.items()) {
+  for (const auto& [key, setting] : settings.merged) {
     if (key.ends_with("_token")) add(key, setting);
-    if (key == "extra_special_tokens" && setting.is_object()) {
-      for (const auto& [name, token] : setting.items()) add(name, token);
-    }
+  }
+  if (const auto extra = settings.merged.find("extra_special_tokens");
+      extra != settings.merged.end() && extra->second.is_object()) {
+    for (const auto& [name, token] : extra->second.members()) add(name, token);
   }
 }
 
 /// The template called `name`. Files of templates hide all those in tokenizer_config.json.
-std::optional<jinja::Template> find_template(const fs::path& folder, const Json& config,
+std::optional<jinja::Template> find_template(const fs::path& folder, const Field& config,
                                              const std::string& name) {
   const fs::path main_file = "chat_template.jinja";
   const fs::path file = name == "default" ? main_file.string()
                                           : fmt::format("additional_chat_templates/{}.jinja", name);
   // A refusal may reach a client, so it names the file without the folder.
   if (is_present(folder / file)) return jinja::Template(MappedFile(folder / file).text(), file);
-  const auto saved = config.find("chat_template");
-  if (is_present(folder / main_file) || saved == config.end() || saved->is_null()) return {};
+  const Field saved = config["chat_template"];
+  if (is_present(folder / main_file) || saved.is_null()) return {};
 
-  const Json entries =
-      saved->is_array() ? *saved : Json::array({{{"name", "default"}, {"template", *saved}}});
-  for (const Json& entry : entries) {
-    if (!entry.contains("name") || !entry.contains("template") || !entry["template"].is_string()) {
-      refuse("{}: chat_template must be a string, or a list of objects with a name and a template",
-             (folder / "tokenizer_config.json").string());
-    }
-    if (entry["name"] != name) continue;
-    return jinja::Template(entry["template"].get<std::string>(),
-                           saved->is_array() ? "chat_template." + name : "chat_template");
+  if (!saved.is_array()) {
+    if (name != "default") return {};
+    return jinja::Template(saved.text(), "chat_template");
   }
-  if (name == "default") {
-    refuse("{}: no chat template is named 'default'; save the one to use as chat_template.jinja",
-           (folder / "tokenizer_config.json").string());
+  for (const Field& entry : saved.items()) {
+    if (entry["name"].text() != name) continue;
+    return jinja::Template(entry["template"].text(), "chat_template." + name);
   }
+  if (name == "default") saved.reject("no chat template is named 'default'");
   return {};
 }
 
@@ -91,19 +79,16 @@ struct ChatTemplate::Parts {
 };
 
 std::optional<ChatTemplate> ChatTemplate::load(const fs::path& folder) try {
-  const Json config = read_object_if_present(folder / "tokenizer_config.json");
-  auto standard = find_template(folder, config, "default");
+  const TokenizerSettings settings(folder);
+  auto standard = find_template(folder, settings.config, "default");
   if (!standard) return std::nullopt;
 
   jinja::Namespace defaults{{"tools", jinja::None{}}, {"documents", jinja::None{}}};
-  add_special_tokens(config, defaults);
-  // transformers reads the older file only beside a configuration of the older kind.
-  if (!config.contains("added_tokens_decoder")) {
-    add_special_tokens(read_object_if_present(folder / "special_tokens_map.json"), defaults);
-  }
+  add_special_tokens(settings, defaults);
   ChatTemplate result;
   result.parts_ = std::make_shared<const Parts>(
-      Parts{std::move(*standard), find_template(folder, config, "tool_use"), std::move(defaults)});
+      Parts{std::move(*standard), find_template(folder, settings.config, "tool_use"),
+            std::move(defaults)});
   return result;
 } catch (const InputError& error) {
   refuse(

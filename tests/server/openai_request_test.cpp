@@ -152,7 +152,8 @@ TEST_F(Parsing, RefusesABadCompletion) {
            {R"("prompt": [[1], [2, "a"]])", "prompt[1][1]: expected an integer"},
            {R"("prompt": [[1], [262]])", "from 0 to 261"},
            {R"("prompt": ["a", ")" + std::string(600, 'x') + R"("])", "prompt[1]: prompt has 601"},
-           {R"("prompt": [[1],[1],[1],[1],[1],[1],[1],[1],[1]], "n": 128)", "send at most 8"},
+           {R"("prompt": [[1],[1],[1],[1],[1],[1],[1],[1],[1]], "n": 128)",
+            "has 9 elements; the limit is 8"},
            {R"("logprobs": 21)", "logprobs: expected an integer from 0 to 20"},
        }) {
     EXPECT_THAT([&] { completion(members); }, refused_with(message));

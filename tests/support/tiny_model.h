@@ -24,7 +24,7 @@ class TinyModel {
     configure(changes);
     unsigned seed = 0;
     for (const WeightSpec& weight :
-         read_architecture(Config::read(path() / "config.json"))->weights()) {
+         read_architecture(Field::read(path() / "config.json"))->weights()) {
       if (weight.part == "lm_head" && !weight.tied_to.empty()) continue;
       const bool gain = weight.shape.size() == 1 && weight.name.ends_with(".weight");
       const std::size_t count = weight.shape[0] * (weight.shape.size() == 2 ? weight.shape[1] : 1);

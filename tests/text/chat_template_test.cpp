@@ -69,9 +69,9 @@ TEST_F(ChatTemplateTest, ChoosesAmongNamedTemplatesByTools) {
 
 TEST_F(ChatTemplateTest, RefusesABadConfiguration) {
   for (const auto& [json, reason] : std::map<std::string, std::string>{
-           {"[]", "expected a JSON object"},
-           {R"({"chat_template": 1})", "must be a string, or a list"},
-           {R"({"chat_template": ["a"]})", "must be a string, or a list"},
+           {"[]", "expected an object, got a JSON array"},
+           {R"({"chat_template": 1})", "chat_template: expected a string, got 1"},
+           {R"({"chat_template": ["a"]})", "chat_template[0]: expected an object"},
            {R"({"chat_template": []})", "no chat template is named 'default'"},
            {R"({"chat_template": "\n{{ a|xmlattr }}"})",
             "chat_template:2: the filter 'xmlattr'"}}) {

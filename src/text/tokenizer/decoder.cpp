@@ -1,13 +1,14 @@
 #include "text/tokenizer/decoder.h"
 
 #include "text/tokenizer/byte_alphabet.h"
+#include "text/tokenizer/steps.h"
 
 namespace assay::tokenizing {
 
 Decoder::Decoder(const Field& stage) {
   constexpr std::string_view kSupported =
       "ByteLevel alone, or Replace, ByteFallback, Fuse and Strip in that order";
-  const std::vector<Field> steps = stage.steps("decoders");
+  const std::vector<Field> steps = steps_of(stage, "decoders");
   if (steps.empty()) stage.unsupported(kSupported);
 
   auto step = steps.begin();
@@ -20,8 +21,8 @@ Decoder::Decoder(const Field& stage) {
     byte_fallback_ = take("ByteFallback") != nullptr;
     if (const Field* strip = take("Fuse") != nullptr ? take("Strip") : nullptr) {
       if ((*strip)["content"].text() != " ") (*strip)["content"].unsupported("a space");
-      if ((*strip)["stop"].count() != 0) (*strip)["stop"].unsupported("0");
-      stripped_spaces_ = (*strip)["start"].count();
+      if ((*strip)["stop"].integer(0) != 0) (*strip)["stop"].unsupported("0");
+      stripped_spaces_ = (*strip)["start"].integer(0);
     }
   }
   if (step != steps.end()) (*step)["type"].unsupported(kSupported);

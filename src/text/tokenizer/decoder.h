@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "text/tokenizer/field.h"
+#include "base/field.h"
 #include "text/tokenizer/normalizer.h"
 
 namespace assay::tokenizing {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "text/tokenizer/tokenizer_class.h"
+#include "text/tokenizer_settings.h"
 
 namespace assay::tokenizing {
 namespace {
@@ -81,7 +82,7 @@ class AddedTokens {
 
 std::multimap<Token, Field> listed_in_file(const Field& list) {
   std::multimap<Token, Field> listed;
-  for (const Field& field : list.items()) listed.emplace(field["id"].count(), field);
+  for (const Field& field : list.items()) listed.emplace(field["id"].integer(0), field);
   return listed;
 }
 
@@ -96,28 +97,13 @@ std::multimap<Token, Field> listed_in_config(const Field& object) {
   return listed;
 }
 
-using Settings = std::map<std::string, Field>;
-
-/// tokenizer_config.json; under the older layout, special_tokens_map.json goes over it.
-Settings read_settings(const Field& config, const std::filesystem::path& folder) {
-  Settings settings;
-  const auto take = [&](const Field& file) {
-    for (const auto& [key, field] : file.members()) settings.insert_or_assign(key, field);
-  };
-  take(config);
-  if (config["added_tokens_decoder"].is_null()) {
-    take(Field::read_if_present(folder / "special_tokens_map.json"));
-  }
-  return settings;
-}
-
 struct SpecialToken {
   std::string key;  ///< Such as "eos_token"; empty for a member of a list.
   AddedToken token;
 };
 
 /// In the order in which transformers numbers those that are new.
-std::vector<SpecialToken> read_special_tokens(Settings settings) {
+std::vector<SpecialToken> read_special_tokens(std::map<std::string, Field> settings) {
   std::vector<SpecialToken> tokens;
   const auto add = [&](const std::string& key, const Field& field) {
     if (!field.is_null()) tokens.push_back({key, read_token(field, true)});
@@ -146,7 +132,7 @@ std::vector<SpecialToken> read_special_tokens(Settings settings) {
 
 Definition read_definition(const std::filesystem::path& folder) {
   auto [file, vocabulary] = read_tokenizer_file(folder / "tokenizer.json");
-  const Field config = Field::read_if_present(folder / "tokenizer_config.json");
+  const auto [config, settings] = TokenizerSettings(folder);
   for (const char* key :
        {"split_special_tokens", "fix_mistral_regex",
         "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"}) {
@@ -160,7 +146,6 @@ Definition read_definition(const std::filesystem::path& folder) {
   if (!chosen || config_list.is_null()) added.put_listed(listed_in_file(file["added_tokens"]));
   added.put_listed(listed_in_config(config_list));
 
-  const Settings settings = read_settings(config, folder);
   std::vector<SpecialToken> specials = read_special_tokens(settings);
   if (chosen) {
     for (const auto& [key, content] : chosen->default_tokens) {

@@ -4,9 +4,9 @@
 #include <optional>
 #include <vector>
 
+#include "base/field.h"
 #include "base/token.h"
 #include "text/tokenizer/added_tokens.h"
-#include "text/tokenizer/field.h"
 #include "text/tokenizer/vocabulary.h"
 
 namespace assay::tokenizing {

@@ -1,5 +1,6 @@
 #include "text/tokenizer/normalizer.h"
 
+#include "text/tokenizer/steps.h"
 #include "text/tokenizer/unicode.h"
 
 namespace assay::tokenizing {
@@ -13,7 +14,7 @@ Rewrite read_replace(const Field& step) {
 }
 
 Normalizer::Normalizer(const Field& stage) {
-  for (const Field& step : stage.steps("normalizers")) {
+  for (const Field& step : steps_of(stage, "normalizers")) {
     const std::string type = step["type"].text();
     if (type == "NFC") {
       steps_.emplace_back(to_nfc);

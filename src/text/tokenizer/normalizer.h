@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "text/tokenizer/field.h"
+#include "base/field.h"
 
 namespace assay::tokenizing {
 

@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "text/tokenizer/steps.h"
+
 namespace assay::tokenizing {
 namespace {
 
@@ -16,8 +18,8 @@ Frame read_template(const Field& step, int vocabulary_size) {
     const Field ids = step["special_tokens"][item["SpecialToken"]["id"].text()]["ids"];
     if (ids.is_null()) ids.reject("missing, though the template uses this token");
     for (const Field& id : ids.items()) {
-      if (id.count() >= vocabulary_size) id.reject("is past the end of the vocabulary");
-      (texts == 0 ? frame.before : frame.after).push_back(id.count());
+      if (id.integer(0) >= vocabulary_size) id.reject("is past the end of the vocabulary");
+      (texts == 0 ? frame.before : frame.after).push_back(id.integer(0));
     }
   }
   if (texts != 1) step["single"].reject("must hold the text exactly once");
@@ -28,7 +30,7 @@ Frame read_template(const Field& step, int vocabulary_size) {
 
 Frame read_post_processor(const Field& stage, int vocabulary_size) {
   Frame frame;
-  for (const Field& step : stage.steps("processors")) {
+  for (const Field& step : steps_of(stage, "processors")) {
     const std::string type = step["type"].text();
     if (type == "TemplateProcessing") {
       if (!frame.before.empty() || !frame.after.empty()) {

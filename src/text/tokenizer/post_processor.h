@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "base/field.h"
 #include "base/token.h"
-#include "text/tokenizer/field.h"
 
 namespace assay::tokenizing {
 

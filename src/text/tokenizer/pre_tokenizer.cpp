@@ -5,6 +5,7 @@
 #include <string>
 
 #include "text/tokenizer/regex.h"
+#include "text/tokenizer/steps.h"
 #include "text/tokenizer/unicode.h"
 
 namespace assay::tokenizing {
@@ -61,7 +62,7 @@ Step read_split(const Field& step) {
 }  // namespace
 
 PreTokenizer::PreTokenizer(const Field& stage) {
-  for (const Field& step : stage.steps("pretokenizers")) {
+  for (const Field& step : steps_of(stage, "pretokenizers")) {
     if (byte_level_) step.reject("a step after ByteLevel is not supported");
     const std::string type = step["type"].text();
     if (type == "ByteLevel") {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "text/tokenizer/field.h"
+#include "base/field.h"
 
 struct pcre2_real_code_8;
 

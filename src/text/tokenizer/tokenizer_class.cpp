@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <string_view>
 
+#include "text/tokenizer/steps.h"
+
 namespace assay::tokenizing {
 namespace {
 
@@ -68,7 +70,7 @@ std::string class_name(const Field& named, const std::string& model_type) {
 }
 
 bool is_byte_level(const Field& file) {
-  return std::ranges::any_of(file["pre_tokenizer"].steps("pretokenizers"),
+  return std::ranges::any_of(steps_of(file["pre_tokenizer"], "pretokenizers"),
                              [](const Field& step) { return step["type"].text() == "ByteLevel"; });
 }
 

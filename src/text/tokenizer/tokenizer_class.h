@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "text/tokenizer/field.h"
+#include "base/field.h"
 
 namespace assay::tokenizing {
 

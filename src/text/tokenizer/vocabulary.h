@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/field.h"
 #include "base/token.h"
-#include "text/tokenizer/field.h"
 
 namespace assay::tokenizing {
 
