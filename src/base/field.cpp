@@ -85,11 +85,14 @@ Field Field::operator[](std::string_view key) const {
   return absent;
 }
 
-std::vector<std::pair<std::string, Field>> Field::members() const {
+std::pair<const std::string&, Field> Field::member(std::size_t index) const {
+  const auto& [key, value] = json().get_ref<const Json::object_t&>().data()[index];
+  return {key, at(value)};
+}
+
+std::size_t Field::count_members() const {
   if (!is_object() && !is_null()) expected("an object");
-  std::vector<std::pair<std::string, Field>> fields;
-  for (const auto& [key, value] : json().items()) fields.emplace_back(key, at(value));
-  return fields;
+  return json().size();
 }
 
 Field Field::item(std::size_t index) const { return at(json()[index]); }
@@ -143,7 +146,7 @@ void Field::reject(std::string_view problem) const {
 }
 
 void Field::expected(std::string_view kind) const {
-  if (is_null()) reject(fmt::format("is missing; expected {}", kind));
+  if (!missing_.empty()) reject(fmt::format("is missing; expected {}", kind));
   if (json().is_structured())
     reject(fmt::format("expected {}, got an {}", kind, json().type_name()));
   reject(fmt::format("expected {}, got {:.80}", kind, json().dump()));

@@ -49,9 +49,12 @@ class Field {
   bool is_object() const;
 
   Field operator[](std::string_view key) const;
-  std::vector<std::pair<std::string, Field>> members() const;
 
-  /// A lazy range, since a prompt may list millions of tokens.
+  // Lazy ranges, since a request may hold millions of values.
+  auto members() const {
+    return std::views::iota(std::size_t{0}, count_members()) |
+           std::views::transform([object = *this](std::size_t i) { return object.member(i); });
+  }
   auto items(std::size_t most = kAny) const {
     return std::views::iota(std::size_t{0}, count_items(most)) |
            std::views::transform([array = *this](std::size_t i) { return array.item(i); });
@@ -81,6 +84,8 @@ class Field {
   struct Document;
 
   Field at(const Json& value) const;
+  std::pair<const std::string&, Field> member(std::size_t index) const;
+  std::size_t count_members() const;
   Field item(std::size_t index) const;
   std::size_t count_items(std::size_t most) const;
 

@@ -14,11 +14,11 @@ void add_eos_tokens(const Field& config, std::vector<Token>& tokens) {
   tokens.erase(std::ranges::unique(tokens).begin(), tokens.end());
 }
 
-std::optional<float> between_zero_and(double most, const Field& field) {
+std::optional<float> not_negative(const Field& field, double most = Field::kAny) {
   if (field.is_null()) return std::nullopt;
-  const double value = field.number();
-  if (value < 0 || value > most) field.expected(fmt::format("a number from 0 to {}", most));
-  return value;
+  if (field.number() < 0) field.expected("at least 0");
+  if (field.number() > most) field.expected(fmt::format("at most {}", most));
+  return field.number();
 }
 
 /// Settings that change which tokens transformers picks, and that the sampler does not have.
@@ -57,11 +57,11 @@ GenerationConfig read_generation_config(const std::filesystem::path& folder) {
   if (const Field k = config["top_k"]; !k.is_null()) {
     generation.top_k = std::max(0, k.integer(-1));  // vLLM's "off" is -1, transformers' is 0.
   }
-  generation.temperature = between_zero_and(Field::kAny, config["temperature"]);
-  generation.top_p = between_zero_and(1, config["top_p"]);
-  generation.min_p = between_zero_and(1, config["min_p"]);
+  generation.temperature = not_negative(config["temperature"]);
+  generation.top_p = not_negative(config["top_p"], 1);
+  generation.min_p = not_negative(config["min_p"], 1);
   const Field penalty = config["repetition_penalty"];
-  generation.repetition_penalty = between_zero_and(Field::kAny, penalty);
+  generation.repetition_penalty = not_negative(penalty);
   if (generation.repetition_penalty == 0.0F) penalty.reject("must be above 0");
   return generation;
 }

@@ -53,7 +53,7 @@ std::uint64_t scramble(std::uint64_t bits) {
 std::uint64_t read_seed(const Field& field) {
   constexpr double kLastExactInteger = 0x1p53;
   if (field.json().is_number_integer()) return field.json().get<std::uint64_t>();
-  const double value = field.number();
+  const double value = field.json().is_number() ? field.number() : std::nan("");
   if (value != std::floor(value) || std::abs(value) > kLastExactInteger) {
     field.expected("an integer of at most 64 bits");
   }

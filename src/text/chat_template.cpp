@@ -32,21 +32,6 @@ jinja::Value to_value(const Json& json) {
   return jinja::None{};
 }
 
-/// Adds bos_token and the like, each saved as a string or as an object with its `content`.
-void add_special_tokens(const TokenizerSettings& settings, jinja::Namespace& variables) {
-  const auto add = [&](const std::string& name, const Field& token) {
-    const Field content = token.is_object() ? token["content"] : token;
-    if (content.is_text()) variables[name] = content.text();
-  };
-  for (const auto& [key, setting] : settings.merged) {
-    if (key.ends_with("_token")) add(key, setting);
-  }
-  if (const auto extra = settings.merged.find("extra_special_tokens");
-      extra != settings.merged.end() && extra->second.is_object()) {
-    for (const auto& [name, token] : extra->second.members()) add(name, token);
-  }
-}
-
 /// The template called `name`. Files of templates hide all those in tokenizer_config.json.
 std::optional<jinja::Template> find_template(const fs::path& folder, const Field& config,
                                              const std::string& name) {
@@ -79,12 +64,14 @@ struct ChatTemplate::Parts {
 };
 
 std::optional<ChatTemplate> ChatTemplate::load(const fs::path& folder) try {
-  const TokenizerSettings settings(folder);
+  const TokenizerSettings settings = read_tokenizer_settings(folder);
   auto standard = find_template(folder, settings.config, "default");
   if (!standard) return std::nullopt;
 
   jinja::Namespace defaults{{"tools", jinja::None{}}, {"documents", jinja::None{}}};
-  add_special_tokens(settings, defaults);
+  for (const auto& [name, token] : settings.named_tokens) {
+    if (!token.is_null()) defaults[name] = (token.is_object() ? token["content"] : token).text();
+  }
   ChatTemplate result;
   result.parts_ = std::make_shared<const Parts>(
       Parts{std::move(*standard), find_template(folder, settings.config, "tool_use"),

@@ -54,6 +54,8 @@ TEST(Field, RefusesTheWrongType) {
   EXPECT_THAT([&] { root["n"].items(); }, refused_with("an array"));
   EXPECT_THAT([&] { root["s"].number(); }, refused_with("a number"));
   EXPECT_THAT([&] { root["a"].integer(0); }, refused_with("got an array"));
+  EXPECT_THAT([] { document(R"({"a": [null]})")["a"].items()[0].text(); },
+              refused_with("a[0]: expected a string, got null"));
   EXPECT_THAT([&] { root["a"].items(1); }, refused_with("a: has 2 elements; the limit is 1"));
   EXPECT_THAT([] { document("[]"); }, refused_with("a.json: expected an object"));
   EXPECT_THAT([] { document("{\n\"limit\": Infinity}"); }, refused_with("line 2, column 10"));

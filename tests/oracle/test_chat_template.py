@@ -139,6 +139,16 @@ FOLDERS = {
         "tokenizer_config.json": {"chat_template": TOKENS, "bos_token": "a", "image_token": "i"},
         "special_tokens_map.json": {"bos_token": {"content": "b"}, "eos_token": "e"},
     },
+    "extra tokens in both files": {
+        "tokenizer_config.json": {
+            "chat_template": TOKENS,
+            "extra_special_tokens": {"image_token": "i"},
+        },
+        "special_tokens_map.json": {
+            "image_token": "j",
+            "extra_special_tokens": {"audio_token": "a"},
+        },
+    },
     "older map is ignored": {
         "tokenizer_config.json": {"chat_template": TOKENS, "added_tokens_decoder": {}},
         "special_tokens_map.json": {"bos_token": "b"},

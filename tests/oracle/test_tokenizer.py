@@ -274,3 +274,28 @@ def test_special_tokens_map(build_dir, tmp_path):
         special_tokens_map={"eos_token": {"content": "<end>", "lstrip": True}},
     )
     assert_same_as_transformers(build_dir, tmp_path)
+
+
+def other_tokens(name):
+    """The ways in which a file declares tokens beyond the standard seven."""
+    first, second = f"<{name}1>", f"<{name}2>"
+    return [
+        {},
+        {"video_token": first, "audio_token": second},
+        {"extra_special_tokens": {"video_token": first, f"{name}_token": second}},
+        {"extra_special_tokens": [first, second]},
+        {"additional_special_tokens": [first, second]},
+        {"extra_special_tokens": {}, "additional_special_tokens": [first]},
+    ]
+
+
+@pytest.mark.parametrize("config", other_tokens("config"))
+@pytest.mark.parametrize("older", other_tokens("map"))
+def test_other_tokens_in_both_files(build_dir, tmp_path, config, older):
+    write(
+        tmp_path,
+        tokenizer=FILES["llama3"](),
+        tokenizer_config={"tokenizer_class": "PreTrainedTokenizerFast"} | config,
+        special_tokens_map=older,
+    )
+    assert_same_as_transformers(build_dir, tmp_path, count=20)

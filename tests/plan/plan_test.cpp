@@ -83,7 +83,7 @@ TEST(Plan, RefusesSettingsThatWouldBeIgnored) {
       {"head_dim", "21", "is odd"},
       {"head_dim", "512", "1 to 256"},
       {"num_hidden_layers", "0", "from 1 to 1024, got 0"},
-      {"hidden_size", "null", "is missing"},
+      {"hidden_size", "null", "expected an integer from 1 to 131072, got null"},
   };
   for (const auto& [key, value, reason] : cases) {
     TinyModel model({{"max_window_layers", "1"}, {"rope_scaling", "{}"}});

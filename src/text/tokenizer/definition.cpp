@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
+#include <ranges>
 #include <string>
 
 #include "text/tokenizer/tokenizer_class.h"
@@ -102,28 +104,13 @@ struct SpecialToken {
   AddedToken token;
 };
 
-/// In the order in which transformers numbers those that are new.
-std::vector<SpecialToken> read_special_tokens(std::map<std::string, Field> settings) {
+std::vector<SpecialToken> read_special_tokens(const TokenizerSettings& settings) {
   std::vector<SpecialToken> tokens;
   const auto add = [&](const std::string& key, const Field& field) {
     if (!field.is_null()) tokens.push_back({key, read_token(field, true)});
   };
-  for (const char* key : {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token",
-                          "cls_token", "mask_token"}) {
-    if (const auto setting = settings.extract(key)) add(key, setting.mapped());
-  }
-  for (const auto& [key, field] : settings) {
-    // Flags such as `add_bos_token` end the same way.
-    if (key.ends_with("_token") && field.is_text()) add(key, field);
-  }
-
-  auto extra = settings.find("extra_special_tokens");
-  if (extra == settings.end()) extra = settings.find("additional_special_tokens");
-  if (extra != settings.end() && extra->second.is_object()) {
-    for (const auto& [key, field] : extra->second.members()) add(key, field);
-  } else if (extra != settings.end()) {
-    for (const Field& field : extra->second.items()) add("", field);
-  }
+  for (const auto& [key, field] : settings.named_tokens) add(key, field);
+  for (const Field& field : settings.unnamed_tokens) add("", field);
   std::erase_if(tokens, [](const SpecialToken& special) { return special.token.content.empty(); });
   return tokens;
 }
@@ -132,7 +119,8 @@ std::vector<SpecialToken> read_special_tokens(std::map<std::string, Field> setti
 
 Definition read_definition(const std::filesystem::path& folder) {
   auto [file, vocabulary] = read_tokenizer_file(folder / "tokenizer.json");
-  const auto [config, settings] = TokenizerSettings(folder);
+  const TokenizerSettings settings = read_tokenizer_settings(folder);
+  const Field& config = settings.config;
   for (const char* key :
        {"split_special_tokens", "fix_mistral_regex",
         "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"}) {
@@ -149,8 +137,9 @@ Definition read_definition(const std::filesystem::path& folder) {
   std::vector<SpecialToken> specials = read_special_tokens(settings);
   if (chosen) {
     for (const auto& [key, content] : chosen->default_tokens) {
+      if (std::ranges::count(std::views::keys(settings.named_tokens), key) > 0) continue;
       // transformers would also number a default that no file knows; no model has learnt that id.
-      if (settings.contains(key) || !added.id_of(content)) continue;
+      if (!added.id_of(content)) continue;
       specials.push_back({key, {.content = content, .special = true}});
     }
   }
