@@ -49,9 +49,12 @@ def flags(**values: object) -> list[object]:
 class Assay:
     model_dir: str
     threads: int
+    cpu_isa: str | None
 
     def measure(self, command: str, method: str, **values: object) -> float:
         model = flags(model_dir=self.model_dir, quant_type=method, threads=self.threads)
+        if self.cpu_isa:
+            model += flags(cpu_isa=self.cpu_isa)
         return float(run(MEASURE, command, *model, *flags(**values)).stdout)
 
     def speed(self, method: str, work: Work) -> float:
@@ -145,10 +148,11 @@ def main() -> None:
     parser.add_argument("--chunks", type=int, default=32, help="of 512 tokens, for KL")
     parser.add_argument("--methods", nargs="+", choices=PEER_TYPES, default=["q8", "q4"])
     parser.add_argument("--threads", type=int, required=True, help="at most the physical cores")
+    parser.add_argument("--cpu_isa", help="for assay; give a peer that was built for the same one")
     parser.add_argument("--rounds", type=int, default=5, help="pairs of timed runs")
     options = parser.parse_args()
 
-    assay = Assay(options.model_dir, options.threads)
+    assay = Assay(options.model_dir, options.threads, options.cpu_isa)
     peer = Peer(options.peer.resolve(), options.ggufs.resolve(), options.threads)
     compare_quality(assay, peer, options.methods, options.text.resolve(), options.chunks)
     compare_speed(assay, peer, options.methods, options.rounds)
