@@ -47,9 +47,11 @@ void refuse_variants(const Field& config) {
     config["is_causal"].reject("bidirectional attention is not supported");
   }
   // Qwen's window applies to the layers from max_window_layers on, often to none.
-  if (config["use_sliding_window"].flag_or(false) &&
-      config["max_window_layers"].number_or(28) < config["num_hidden_layers"].number()) {
-    config["use_sliding_window"].reject("sliding-window attention is not supported");
+  if (const Field window = config["use_sliding_window"]; window.flag_or(false)) {
+    const Field first = config["max_window_layers"];
+    if ((first.is_null() ? 28 : first.integer(0)) < config["num_hidden_layers"].integer(1)) {
+      window.reject("sliding-window attention is not supported");
+    }
   }
   for (const Field& type : config["layer_types"].one_or_many()) {
     if (type.text() != "full_attention") type.unsupported("full_attention");

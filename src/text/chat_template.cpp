@@ -48,8 +48,8 @@ std::optional<jinja::Template> find_template(const fs::path& folder, const Field
     return jinja::Template(saved.text(), "chat_template");
   }
   for (const Field& entry : saved.items()) {
-    if (entry["name"].text() != name) continue;
-    return jinja::Template(entry["template"].text(), "chat_template." + name);
+    const std::string source = entry["template"].text();
+    if (entry["name"].text() == name) return jinja::Template(source, "chat_template." + name);
   }
   if (name == "default") saved.reject("no chat template is named 'default'");
   return {};

@@ -92,6 +92,12 @@ TEST(Plan, RefusesSettingsThatWouldBeIgnored) {
   }
 }
 
+TEST(Plan, RefusesAFractionOfALayer) {
+  TinyModel model;
+  model.configure({{"use_sliding_window", "true"}, {"max_window_layers", "30.5"}});
+  EXPECT_THAT([&] { plan_of(model); }, refused_with("max_window_layers: expected an integer"));
+}
+
 TEST(Plan, ListsEveryTensorThatDoesNotFit) {
   TinyModel model;
   model.edit_tensors([](Tensors& tensors) {

@@ -72,6 +72,7 @@ TEST_F(ChatTemplateTest, RefusesABadConfiguration) {
            {"[]", "expected an object, got a JSON array"},
            {R"({"chat_template": 1})", "chat_template: expected a string, got 1"},
            {R"({"chat_template": ["a"]})", "chat_template[0]: expected an object"},
+           {R"({"chat_template": [{"name": "rag"}]})", "chat_template[0].template: is missing"},
            {R"({"chat_template": []})", "no chat template is named 'default'"},
            {R"({"chat_template": "\n{{ a|xmlattr }}"})",
             "chat_template:2: the filter 'xmlattr'"}}) {
