@@ -8,6 +8,7 @@
 
 #include "backend/batch.h"
 #include "base/memory.h"
+#include "quant/cache_format.h"
 #include "quant/matrix.h"
 
 namespace assay {
@@ -83,11 +84,17 @@ struct HeadNorms {
   RmsNorm key;
 };
 
+struct CacheSpec {
+  std::size_t pages = 0;
+  std::optional<CacheFormat> format;  ///< Empty: not quantized.
+};
+
 struct AttentionSpec {
   AttentionShape shape;
   std::vector<float> rope_frequencies;  ///< Dimension i pairs with i + head_width / 2.
   std::vector<HeadNorms> head_norms;    ///< One per layer, or none.
-  std::size_t cache_pages = 0;
+  CacheSpec cache;
+  std::vector<CacheScales> cache_scales;  ///< One per layer, if the cache's format is static.
 };
 
 /// Causal attention for all of a model's layers, over a paged cache that it owns.

@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <cstdio>
 
-#include "base/error.h"
+#include "base/faults.h"
 
 namespace assay::cli {
 namespace {
@@ -121,6 +121,9 @@ int run_program(const std::string& name, const std::string& summary,
   chosen->command->run();
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail("cannot write to standard output");
   return 0;
+} catch (const InputErrors& errors) {
+  for (const std::string& message : errors.messages()) report(message, kRefused);
+  return kRefused;
 } catch (const InputError& error) {
   return report(error.what(), kRefused);
 } catch (const std::exception& error) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,9 @@ struct WeightSpec {
   std::vector<std::size_t> shape;
   std::string part;     ///< What the layers call it, such as "q_proj".
   std::string tied_to;  ///< The tensor that stands in if the checkpoint lacks this one.
+  /// LightLLM's key for the matrix that this one is, or is part of, such as "kv_proj".
+  std::string fused;
+  std::optional<std::size_t> layer;
 };
 
 /// What config.json says about a model, validated.
@@ -39,7 +43,7 @@ class Architecture {
   virtual int context() const = 0;
 
   virtual std::unique_ptr<Model> load(const WeightLoader& loader, std::unique_ptr<Backend> backend,
-                                      int cache_pages) const = 0;
+                                      const CacheSpec& cache) const = 0;
 };
 
 /// Refuses a family that is not known, and any setting that the family's code does not implement.

@@ -98,8 +98,10 @@ Rows keep_outputs(const Batch& batch, Rows rows) {
 class Decoder final : public Model {
  public:
   Decoder(DecoderConfig config, const WeightLoader& loader, std::unique_ptr<Backend> backend,
-          int cache_pages)
-      : config_(std::move(config)), cache_pages_(cache_pages), backend_(std::move(backend)) {
+          const CacheSpec& cache)
+      : config_(std::move(config)),
+        cache_pages_(static_cast<int>(cache.pages)),
+        backend_(std::move(backend)) {
     // The largest matrix goes first, while there is room for its temporary copies. It is not
     // balanced: the final norm's gain says little about its input.
     head_ = backend_->load({loader.norm(kFinalNorm, config_.norm_epsilon), loader.parts({kHead})});
@@ -107,8 +109,7 @@ class Decoder final : public Model {
         loader.tied(kEmbedding, kHead) ? head_ : backend_->load({{}, loader.parts({kEmbedding})});
     loader.release();
 
-    AttentionSpec attention{
-        config_.attention, config_.rope_frequencies, {}, static_cast<std::size_t>(cache_pages)};
+    AttentionSpec attention{config_.attention, config_.rope_frequencies, {}, cache};
     for (std::size_t index = 0; index < config_.attention.layers; ++index) {
       const LayerNames names(index);
       layers_.push_back(load_layer(config_, names, loader, *backend_));
@@ -185,32 +186,40 @@ class DecoderArchitecture final : public Architecture {
     const auto norm = [&](const std::string& module, std::size_t width) {
       specs.push_back({module + ".weight", Role::kVector, {width}});
     };
+    std::optional<std::size_t> layer;
     const auto matrix = [&](const std::string& module, std::size_t rows, std::size_t columns,
-                            bool bias, Role role = Role::kLayer) {
-      specs.push_back(
-          {module + ".weight", role, {rows, columns}, module.substr(module.rfind('.') + 1)});
+                            bool bias, const char* fused = nullptr) {
+      const std::string part = module.substr(module.rfind('.') + 1);
+      specs.push_back({.name = module + ".weight",
+                       .role = layer ? Role::kLayer : Role::kVocabulary,
+                       .shape = {rows, columns},
+                       .part = part,
+                       .fused = fused ? fused : part,
+                       .layer = layer});
       if (bias) specs.push_back({module + ".bias", Role::kVector, {rows}});
     };
 
-    matrix(kEmbedding, config_.vocabulary, hidden, false, Role::kVocabulary);
+    matrix(kEmbedding, config_.vocabulary, hidden, false);
     for (std::size_t index = 0; index < shape.layers; ++index) {
       const LayerNames names(index);
+      layer = index;
       norm(names.attention_norm, hidden);
       matrix(names.query, shape.query_width(), hidden, config_.qkv_bias);
-      matrix(names.key, shape.kv_width(), hidden, config_.qkv_bias);
-      matrix(names.value, shape.kv_width(), hidden, config_.qkv_bias);
+      matrix(names.key, shape.kv_width(), hidden, config_.qkv_bias, "kv_proj");
+      matrix(names.value, shape.kv_width(), hidden, config_.qkv_bias, "kv_proj");
       if (config_.head_norms) {
         norm(names.query_norm, shape.head_width);
         norm(names.key_norm, shape.head_width);
       }
       matrix(names.output, hidden, shape.query_width(), config_.output_bias);
       norm(names.mlp_norm, hidden);
-      matrix(names.gate, config_.intermediate, hidden, config_.mlp_bias);
-      matrix(names.up, config_.intermediate, hidden, config_.mlp_bias);
+      matrix(names.gate, config_.intermediate, hidden, config_.mlp_bias, "gate_up_proj");
+      matrix(names.up, config_.intermediate, hidden, config_.mlp_bias, "gate_up_proj");
       matrix(names.down, hidden, config_.intermediate, config_.mlp_bias);
     }
+    layer.reset();
     norm(kFinalNorm, hidden);
-    matrix(kHead, config_.vocabulary, hidden, false, Role::kVocabulary);
+    matrix(kHead, config_.vocabulary, hidden, false);
     if (config_.tied_head) {
       specs.back().tied_to = specs.front().name;
       specs.front().tied_to = specs.back().name;
@@ -223,8 +232,8 @@ class DecoderArchitecture final : public Architecture {
   int context() const override { return config_.context; }
 
   std::unique_ptr<Model> load(const WeightLoader& loader, std::unique_ptr<Backend> backend,
-                              int cache_pages) const override {
-    return std::make_unique<Decoder>(config_, loader, std::move(backend), cache_pages);
+                              const CacheSpec& cache) const override {
+    return std::make_unique<Decoder>(config_, loader, std::move(backend), cache);
   }
 
  private:

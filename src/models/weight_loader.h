@@ -8,16 +8,17 @@
 
 #include "backend/backend.h"
 #include "base/worker_pool.h"
-#include "checkpoint/checkpoint.h"
+#include "models/stored_weights.h"
+#include "quant/quantize.h"
 
 namespace assay {
 
 /// Where a model's weight comes from and what it becomes.
 struct WeightSource {
-  const StoredTensor* tensor;  ///< Floating-point, of the declared shape.
-  Format format;
-
-  bool operator==(const WeightSource&) const = default;
+  const StoredWeight* stored;
+  Format format;  ///< That of quantized weights stays, but for its activations' data type.
+  Rounding rounding = Rounding::kEven;
+  std::string fused;  ///< Parts with this name and one format share their per-tensor scale.
 };
 
 /// By declared name.
@@ -29,8 +30,8 @@ class WeightLoader {
   /// The typical size of each of a vector's values, worked out only if a format needs it.
   using Magnitudes = std::function<std::vector<float>()>;
 
-  WeightLoader(const Checkpoint& checkpoint, const WeightSources& sources, WorkerPool& pool)
-      : checkpoint_(checkpoint), sources_(sources), pool_(pool) {}
+  WeightLoader(const StoredWeights& stored, const WeightSources& sources, WorkerPool& pool)
+      : stored_(stored), sources_(sources), pool_(pool) {}
 
   /// Whether two modules would load the same matrix.
   bool tied(const std::string& first, const std::string& second) const;
@@ -50,9 +51,10 @@ class WeightLoader {
 
  private:
   FloatMatrix matrix(const std::string& module) const;
+  float largest_in_fused(const std::vector<std::string>& modules, const WeightSource& part) const;
   std::vector<float> vector(const std::string& name) const;
 
-  const Checkpoint& checkpoint_;
+  const StoredWeights& stored_;
   const WeightSources& sources_;
   WorkerPool& pool_;
 };

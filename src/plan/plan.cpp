@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "base/machine.h"
 #include "checkpoint/hub.h"
-#include "plan/tensor_match.h"
 
 namespace assay {
 namespace {
@@ -25,15 +24,6 @@ void require_method(const Method& method, Platform platform) {
          name_of(platform), names);
 }
 
-std::unique_ptr<const Architecture> read_config(const std::filesystem::path& folder) {
-  const Field config = Field::read(folder / "config.json");
-  if (!config["quantization_config"].is_null()) {
-    config["quantization_config"].reject(
-        "the checkpoint is already quantized; give the unquantized model and --quant_type");
-  }
-  return read_architecture(config);
-}
-
 }  // namespace
 
 void require_runnable(Platform platform) {
@@ -44,35 +34,37 @@ void require_runnable(Platform platform) {
 Plan::Plan(const ModelOptions& options) : platform_(options.platform) {
   require_method(*options.method, platform_);
   // A model that cannot run is refused before its weights are downloaded.
-  read_config(locate_model(options.model_dir, ModelFiles::kConfig));
+  read_architecture(
+      Field::read(locate_model(options.model_dir, ModelFiles::kConfig) / "config.json"));
   folder_ = locate_model(options.model_dir, ModelFiles::kAll);
-  architecture_ = read_config(folder_);
-  checkpoint_ = std::make_unique<const Checkpoint>(folder_);
-
-  const std::vector<WeightSpec> weights = architecture_->weights();
-  const std::vector<const StoredTensor*> tensors = match_tensors(weights, *checkpoint_, folder_);
-  for (std::size_t i = 0; i < weights.size(); ++i) add(weights[i], *tensors[i], *options.method);
+  const Field config = Field::read(folder_ / "config.json");
+  architecture_ = read_architecture(config);
+  stored_ = std::make_unique<const StoredWeights>(folder_, config, *architecture_,
+                                                  std::make_unique<const Checkpoint>(folder_));
+  for (const WeightSpec& weight : architecture_->weights()) add(weight, *options.method);
   size_cache(options.cache_tokens);
 }
 
-void Plan::add(const WeightSpec& weight, const StoredTensor& tensor, const Method& method) {
+void Plan::add(const WeightSpec& weight, const Method& method) {
   using enum WeightSpec::Role;
   const std::optional<Format>& chosen = weight.role == kLayer ? method.layers : method.vocabulary;
-  Format format = unquantized(*tensor.element);
-  if (weight.role != kVector) format = chosen.value_or(format);
+  const StoredWeight& stored = stored_->at(weight.name);
+  Format format = stored.format;
+  if (weight.role != kVector)
+    format = with_data_type(chosen.value_or(format), stored_->data_type());
   const bool stored_already = !weight.tied_to.empty() && sources_.contains(weight.tied_to) &&
-                              sources_.at(weight.tied_to).tensor == &tensor;
+                              sources_.at(weight.tied_to).stored == &stored;
   if (weight.role != kVector && !stored_already) {
     const bool left_out = !chosen && method.layers;
     matrices_.push_back({weight, left_out ? &methods().front() : &method,
                          left_out ? fmt::format("{} leaves it", method.name) : "--quant_type",
                          format});
   }
-  sources_.emplace(weight.name, WeightSource{&tensor, format});
+  sources_.emplace(weight.name, WeightSource{&stored, format, method.rounding, weight.fused});
 }
 
 void Plan::size_cache(std::optional<int> tokens) {
-  const std::size_t page = cpu::cache_page_bytes(architecture_->attention());
+  const std::size_t page = cpu::cache_page_bytes(architecture_->attention(), {});
   const std::size_t memory = available_memory();
   const std::size_t spare = memory - std::min(memory, weight_bytes());
   cache_pages_ = tokens ? divide_up(*tokens, kPageTokens)
@@ -99,13 +91,13 @@ double Plan::bits_per_weight() const {
 }
 
 std::size_t Plan::cache_bytes() const {
-  return cache_pages_ * cpu::cache_page_bytes(architecture_->attention());
+  return cache_pages_ * cpu::cache_page_bytes(architecture_->attention(), {});
 }
 
 std::unique_ptr<Model> Plan::load(WorkerPool& pool) const {
   require_runnable(platform_);
-  const WeightLoader loader(*checkpoint_, sources_, pool);
-  return architecture_->load(loader, cpu::make_backend(pool), static_cast<int>(cache_pages_));
+  const WeightLoader loader(*stored_, sources_, pool);
+  return architecture_->load(loader, cpu::make_backend(pool), {cache_pages_});
 }
 
 }  // namespace assay

@@ -54,13 +54,13 @@ class Plan {
   std::unique_ptr<Model> load(WorkerPool& pool) const;
 
  private:
-  void add(const WeightSpec& weight, const StoredTensor& tensor, const Method& method);
+  void add(const WeightSpec& weight, const Method& method);
   void size_cache(std::optional<int> tokens);
 
   Platform platform_;
   std::filesystem::path folder_;
   std::unique_ptr<const Architecture> architecture_;
-  std::unique_ptr<const Checkpoint> checkpoint_;
+  std::unique_ptr<const StoredWeights> stored_;
   WeightSources sources_;
   std::vector<PlannedMatrix> matrices_;
   std::size_t cache_pages_ = 0;

@@ -1,61 +1,153 @@
 #include "quant/element.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <limits>
 
-#include "base/error.h"
+#include "quant/levels.h"
 
 namespace assay {
 namespace {
 
-struct Traits {
-  std::string_view name;
-  int bits;
+using Bits = std::uint32_t;
+
+Bits bits_in(float value) { return std::bit_cast<Bits>(value); }
+float float_in(Bits bits) { return std::bit_cast<float>(bits); }
+
+/// A sign, an exponent and a mantissa, with subnormal numbers.
+template <int kExponent, int kMantissa>
+struct SmallFloat {
+  static constexpr Bits kSign = 1U << (kExponent + kMantissa);
+  static constexpr int kShift = 23 - kMantissa;
+  static constexpr Bits kRebias = (128U - (1U << (kExponent - 1))) << 23;
+  /// Its exponent makes the lowest bit of a float32 worth one subnormal step.
+  static constexpr float kSubnormalBase = std::bit_cast<float>(kRebias + ((kShift + 1) << 23));
+  static constexpr float kSmallestNormal = std::bit_cast<float>(kRebias + (1U << 23));
+
+  static float decode(Bits code) {
+    const Bits field = code & (kSign - 1);
+    const float magnitude = field >> kMantissa == 0
+                                ? float_in(bits_in(kSubnormalBase) + field) - kSubnormalBase
+                                : float_in((field << kShift) + kRebias);
+    return (code & kSign) != 0 ? -magnitude : magnitude;
+  }
+
+  /// For a value within the range.
+  static Bits encode(float value) {
+    const float magnitude = std::abs(value);
+    const Bits bits = bits_in(magnitude) - kRebias;
+    const Bits field = magnitude < kSmallestNormal
+                           ? bits_in(magnitude + kSubnormalBase) - bits_in(kSubnormalBase)
+                           : (bits + (1U << (kShift - 1)) - 1 + (bits >> kShift & 1)) >> kShift;
+    return field | (bits_in(value) >> 31) * kSign;
+  }
 };
-constexpr std::array<Traits, 5> kTraits{
-    {{"float32", 32}, {"float16", 16}, {"bfloat16", 16}, {"int8", 8}, {"int4", 4}}};
 
-float from_bfloat16(std::uint32_t bits) { return std::bit_cast<float>(bits << 16); }
+float from_float32(Bits code) { return float_in(code); }
+Bits to_float32(float value) { return bits_in(value); }
 
-float from_float16(std::uint32_t bits) {
-  const std::uint32_t shifted = (bits & 0x7FFF) << 13;
-  const bool finite = (bits & 0x7C00) != 0x7C00;
-  // The product moves the exponent to float32's bias, for subnormal numbers too.
-  const float magnitude = finite ? std::bit_cast<float>(shifted) * 0x1p112F
-                                 : std::bit_cast<float>(shifted | 0x7F800000);
-  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+float from_float16(Bits code) {
+  const bool finite = (code & 0x7C00) != 0x7C00;
+  return finite ? SmallFloat<5, 10>::decode(code)
+                : float_in((code & 0x8000) << 16 | code << 13 | 0x7F800000);
+}
+Bits to_float16(float value) {
+  constexpr float kInfinity = 65536;  // As the next number after the largest.
+  return std::isnan(value) ? 0x7E00
+                           : SmallFloat<5, 10>::encode(std::clamp(value, -kInfinity, kInfinity));
 }
 
-template <float (*kConvert)(std::uint32_t)>
-void widen_halves(const std::byte* source, std::span<float> destination) {
+float from_bfloat16(Bits code) { return float_in(code << 16); }
+Bits to_bfloat16(float value) {
+  const Bits bits = bits_in(value);
+  return std::isnan(value) ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
+template <Element kElement>
+float saturated(float value) {
+  return std::min(std::max(value, levels_of(kElement).lowest), levels_of(kElement).highest);
+}
+
+float from_float8(Bits code) {
+  return (code & 0x7F) == 0x7F ? std::numeric_limits<float>::quiet_NaN()
+                               : SmallFloat<4, 3>::decode(code);
+}
+Bits to_float8(float value) { return SmallFloat<4, 3>::encode(saturated<Element::kFloat8>(value)); }
+
+float from_float4(Bits code) { return SmallFloat<2, 1>::decode(code); }
+Bits to_float4(float value) { return SmallFloat<2, 1>::encode(saturated<Element::kFloat4>(value)); }
+
+float from_integer(Bits code) { return static_cast<std::int8_t>(code); }
+template <Element kElement>
+Bits to_integer(float value) {
+  return bits_in(saturated<kElement>(value) + 0x1.8p23F);  // The sum's low bits are the integer.
+}
+
+float from_power(Bits code) { return float_in(code << 23); }
+Bits to_power(float value) { return std::clamp((bits_in(value) + 0x7FFFFF) >> 23, 1U, 254U); }
+
+template <class Code, float (*kDecode)(Bits)>
+void widen_all(const std::byte* source, std::span<float> destination) {
   for (std::size_t i = 0; i < destination.size(); ++i) {
-    std::uint16_t bits = 0;
-    std::memcpy(&bits, source + i * sizeof bits, sizeof bits);
-    destination[i] = kConvert(bits);
+    Code code = 0;
+    std::memcpy(&code, source + i * sizeof code, sizeof code);
+    destination[i] = kDecode(code);
   }
 }
+
+template <class Code, Bits (*kEncode)(float)>
+void narrow_all(std::span<const float> source, std::byte* destination) {
+  for (std::size_t i = 0; i < source.size(); ++i) {
+    const auto code = static_cast<Code>(kEncode(source[i]));
+    std::memcpy(destination + i * sizeof code, &code, sizeof code);
+  }
+}
+
+struct Traits {
+  std::string_view name;
+  void (*widen)(const std::byte*, std::span<float>);
+  void (*narrow)(std::span<const float>, std::byte*);
+};
+
+template <class Code, float (*kDecode)(Bits), Bits (*kEncode)(float)>
+constexpr Traits row(std::string_view name) {
+  return {name, widen_all<Code, kDecode>, narrow_all<Code, kEncode>};
+}
+
+constexpr std::array kTraits{
+    row<std::uint32_t, from_float32, to_float32>("float32"),
+    row<std::uint16_t, from_float16, to_float16>("float16"),
+    row<std::uint16_t, from_bfloat16, to_bfloat16>("bfloat16"),
+    row<std::uint8_t, from_float8, to_float8>("fp8"),
+    row<std::uint8_t, from_float4, to_float4>("fp4"),
+    row<std::uint8_t, from_integer, to_integer<Element::kInt8>>("int8"),
+    row<std::uint8_t, from_integer, to_integer<Element::kInt4>>("int4"),
+    row<std::uint8_t, from_power, to_power>("ue8m0"),
+};
+
+const Traits& traits_of(Element element) { return kTraits[static_cast<int>(element)]; }
 
 }  // namespace
 
-std::string_view name_of(Element element) { return kTraits[static_cast<int>(element)].name; }
-
-int bits_of(Element element) { return kTraits[static_cast<int>(element)].bits; }
+std::string_view name_of(Element element) { return traits_of(element).name; }
 
 void widen(Element element, const std::byte* source, std::span<float> destination) {
-  switch (element) {
-    case Element::kFloat32:
-      std::memcpy(destination.data(), source, destination.size_bytes());
-      return;
-    case Element::kFloat16:
-      return widen_halves<from_float16>(source, destination);
-    case Element::kBFloat16:
-      return widen_halves<from_bfloat16>(source, destination);
-    default:
-      fail("{} is not a floating-point type", name_of(element));
-  }
+  traits_of(element).widen(source, destination);
+}
+
+void narrow(Element element, std::span<const float> source, std::byte* destination) {
+  traits_of(element).narrow(source, destination);
+}
+
+float rounded(Element element, float value) {
+  std::array<std::byte, sizeof value> code{};
+  narrow(element, {&value, 1}, code.data());
+  widen(element, code.data(), {&value, 1});
+  return value;
 }
 
 }  // namespace assay

@@ -6,27 +6,46 @@
 #include "quant/rotation.h"
 
 namespace assay {
+namespace {
 
-Format unquantized(Element stored) {
-  return {stored, stored == Element::kBFloat16 ? Element::kBFloat16 : Element::kFloat32};
+std::string describe(const Coding& coding) {
+  const auto [rows, columns] = coding.block;
+  std::string text(name_of(coding.element));
+  if (coding.block == kPerTensor) {
+    text += "/tensor";
+  } else if (rows != 1) {
+    text += fmt::format("/{}x{}", rows, columns);
+  } else if (coding.grouped()) {
+    text += fmt::format("/{}", columns);
+  }
+  return coding.zero_points ? text + "+zero" : text;
 }
 
-std::size_t stored_columns(Format format, std::size_t columns) {
-  if (format.rotated) return round_up(columns, Rotation::kBlock);
-  return format.weights == Element::kInt4 ? round_up(columns, kGroup) : columns;
+}  // namespace
+
+Format unquantized(Element data_type) {
+  return {{data_type}, {data_type == Element::kBFloat16 ? Element::kBFloat16 : Element::kFloat32}};
 }
 
-std::size_t stored_bytes(Format format, std::size_t rows, std::size_t columns) {
+std::size_t stored_columns(const Format& format, std::size_t columns) {
+  return format.rotated ? round_up(columns, Rotation::kBlock) : columns;
+}
+
+std::size_t stored_bytes(const Format& format, std::size_t rows, std::size_t columns) {
+  const Coding& weights = format.weights;
   columns = stored_columns(format, columns);
-  std::size_t row_bytes = columns * bits_of(format.weights) / 8;
-  if (is_integer(format.weights)) row_bytes += sizeof(float);
-  if (format.weights == Element::kInt4) row_bytes += columns / kGroup * sizeof(Grid);
-  return rows * row_bytes;
+  std::size_t bytes = rows * divide_up(columns * bits_of(weights.element), 8);
+  if (format.grids) bytes += rows * divide_up(columns, kGridColumns) * sizeof(Grid);
+  if (weights.quantized()) {
+    bytes += divide_up(rows, weights.block.rows) * divide_up(columns, weights.block.columns) *
+             (unpacked_bytes(weights.scale) + (weights.zero_points ? 1 : 0));
+  }
+  return bytes;
 }
 
-std::string describe(Format format) {
-  return fmt::format("{} x {}{}", name_of(format.weights), name_of(format.activations),
-                     format.rotated ? ", rotated" : "");
+std::string describe(const Format& format) {
+  return fmt::format("{} x {}{}{}", describe(format.weights), describe(format.activations),
+                     format.static_input ? ", static" : "", format.rotated ? ", rotated" : "");
 }
 
 }  // namespace assay

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "quant/format.h"
 #include "quant/rotation.h"
@@ -25,7 +26,7 @@ struct FloatMatrix {
 
   /// Fills the first `columns` values of `destination`.
   void read_row(std::size_t row, std::span<float> destination) const {
-    widen(element, &bytes[row * columns * bits_of(element) / 8], destination.first(columns));
+    widen(element, &bytes[row * columns * unpacked_bytes(element)], destination.first(columns));
   }
 
   /// Refuses the matrix if any of `values`, which were read or computed from it, is not finite.
@@ -35,16 +36,46 @@ struct FloatMatrix {
   }
 };
 
+/// What a static activation format takes from the checkpoint: value = (code - zero_point) * scale.
+struct InputScale {
+  float scale = 1;
+  int zero_point = 0;
+
+  bool operator==(const InputScale&) const = default;
+};
+
 /// Weights in some Format, row by row, for a backend to pack.
 struct Matrix {
   Format format;
   std::size_t rows = 0;
-  std::size_t columns = 0;            ///< Of the input; a row holds stored_columns() values.
-  std::span<const std::byte> floats;  ///< Floating-point formats: the checkpoint's own bytes.
-  std::vector<std::int8_t> integers;  ///< Integer formats: one value per byte.
-  std::vector<float> scales;          ///< Integer formats: one per row.
-  std::vector<Grid> grids;            ///< int4: one per group.
+  std::size_t columns = 0;              ///< Of the input; a row holds stored_columns() values.
+  std::vector<std::byte> codes;         ///< Unpacked (element.h).
+  std::span<const std::byte> borrowed;  ///< A checkpoint's own bytes, in place of `codes`.
+  /// One for each block, row by row. Each is a number that the format's scale type holds.
+  std::vector<float> scales;
+  std::vector<std::int8_t> zero_points;  ///< Likewise.
+  float outer_scale = 1;
+  InputScale input;
+  /// The input column that each stored column multiplies, or empty for their own order. Not with
+  /// grouped activations or a rotation.
+  std::vector<std::uint32_t> column_order;
+  std::vector<Grid> grids;
   std::shared_ptr<const Rotation> rotation;
+
+  std::size_t row_bytes() const {
+    return stored_columns(format, columns) * unpacked_bytes(format.weights.element);
+  }
+  std::span<const std::byte> row(std::size_t index) const {
+    return (codes.empty() ? borrowed : codes).subspan(index * row_bytes(), row_bytes());
+  }
+
+  std::size_t blocks_in_row() const {
+    return divide_up(stored_columns(format, columns), format.weights.block.columns);
+  }
+  /// Where a row's scales and zero points begin.
+  std::size_t first_block(std::size_t row) const {
+    return row / format.weights.block.rows * blocks_in_row();
+  }
 };
 
 }  // namespace assay

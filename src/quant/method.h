@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "quant/format.h"
+#include "quant/quantize.h"
 
 namespace assay {
 
@@ -25,11 +26,17 @@ struct Method {
   std::optional<Format> layers;      ///< Empty: as the checkpoint stores them.
   std::optional<Format> vocabulary;  ///< The embedding table and the LM head.
   std::vector<Platform> platforms;
+  Rounding rounding = Rounding::kEven;
+  /// If set, the method quantizes nothing: it names checkpoints with this `quant_method`.
+  std::string_view checkpoint;
 
   bool runs_on(Platform platform) const;
 };
 
 std::span<const Method> methods();
+
+/// A method's format for a model of this data type, which unquantized activations follow.
+Format with_data_type(Format format, Element data_type);
 
 /// "none, w8a8, ...", for help and errors. Without a platform, the methods of them all.
 std::string method_names(std::optional<Platform> platform = {});

@@ -1,28 +1,141 @@
 #include "quant/quantize.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
-#include <limits>
-#include <utility>
+#include <cstdint>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "quant/grid.h"
+#include "quant/scale.h"
 
 namespace assay {
 namespace {
 
 constexpr std::size_t kRowsPerTask = 16;
-constexpr int kTopLevel = 15;
 
-/// Half to even. Unlike std::nearbyint, this vectorizes on every processor.
-float round_even(float value) {
-  constexpr float kNoFractionBits = 0x1.8p23F;
-  return (value + kNoFractionBits) - kNoFractionBits;
+/// Calls `visit(first, end, values)` for each strip of `strip` rows, with room for one row.
+template <class Visit>
+void for_each_strip(std::size_t rows, std::size_t strip, std::size_t width, WorkerPool& pool,
+                    const Visit& visit) {
+  const std::size_t task_rows = round_up(kRowsPerTask, strip);
+  pool.for_each(divide_up(rows, task_rows), [&](std::size_t task, int /*worker*/) {
+    std::vector<float> values(width);
+    const std::size_t end = std::min((task + 1) * task_rows, rows);
+    for (std::size_t first = task * task_rows; first < end; first += strip) {
+      visit(first, std::min(first + strip, end), std::span(values));
+    }
+  });
 }
 
-/// NaN if any value is.
+/// Moves ties off the middle by the least possible amount. No other value changes sides.
+void break_ties(Rounding rounding, std::span<float> values) {
+  if (rounding == Rounding::kEven) return;
+  const std::uint32_t inward = rounding == Rounding::kTowardZero ? 1 : 0;
+  for (float& value : values) {
+    const auto bits = std::bit_cast<std::uint32_t>(value);
+    value = std::bit_cast<float>(value == 0 ? bits : (bits - inward) | 1);
+  }
+}
+
+Matrix convert(const FloatMatrix& source, const Format& format, WorkerPool& pool) {
+  const Element element = format.weights.element;
+  const float largest = largest_magnitude(source, pool);
+  if (!std::isfinite(rounded(element, largest))) {
+    refuse("tensor '{}' reaches {}, beyond the range of {}; choose another --data_type",
+           source.name, largest, name_of(element));
+  }
+  Matrix matrix{format, source.rows, source.columns};
+  if (element == source.element) {
+    matrix.borrowed = source.bytes;
+    return matrix;
+  }
+  matrix.codes.resize(source.rows * matrix.row_bytes());
+  for_each_strip(source.rows, 1, source.columns, pool, [&](std::size_t row, auto, auto values) {
+    source.read_row(row, values);
+    narrow(element, values, &matrix.codes[row * matrix.row_bytes()]);
+  });
+  return matrix;
+}
+
+class Quantizer {
+ public:
+  Quantizer(const FloatMatrix& source, const Format& format, const QuantizeOptions& options)
+      : source_(source),
+        coding_(format.weights),
+        rounding_(options.rounding),
+        width_(stored_columns(format, source.columns)),
+        matrix_{format, source.rows, source.columns} {
+    const Levels levels = levels_of(format.grids ? Element::kInt8 : coding_.element);
+    top_ = rounding_ == Rounding::kAway ? -levels.lowest : levels.highest;
+    if (format.rotated) matrix_.rotation = options.rotation;
+    matrix_.codes.resize(source.rows * width_);
+    matrix_.scales.resize(divide_up(source.rows, coding_.block.rows) * matrix_.blocks_in_row());
+    matrix_.grids.resize(format.grids ? matrix_.codes.size() / kGridColumns : 0);
+  }
+
+  Matrix run(float largest, WorkerPool& pool) && {
+    if (coding_.has_outer_scale()) matrix_.outer_scale = outer_scale_for(coding_.element, largest);
+    const bool one_scale = coding_.block == kPerTensor;
+    if (one_scale) matrix_.scales[0] = scale_for(coding_, largest, top_, 1);
+
+    const std::size_t strip = one_scale ? 1 : coding_.block.rows;
+    for_each_strip(source_.rows, strip, width_, pool, [&](auto first, auto end, auto values) {
+      if (!one_scale) fit_scales(first, end, values);
+      for (std::size_t row = first; row < end; ++row) {
+        if (one_scale || end - first > 1) read(row, values);
+        encode(row, values);
+      }
+    });
+    return std::move(matrix_);
+  }
+
+ private:
+  void read(std::size_t row, std::span<float> values) const {
+    source_.read_row(row, values);
+    if (matrix_.rotation) matrix_.rotation->apply(Rotation::Side::kWeights, values);
+  }
+
+  std::span<float> block_of(std::span<float> values, std::size_t block) const {
+    const std::size_t start = block * coding_.block.columns;
+    return values.subspan(start, std::min(coding_.block.columns, width_ - start));
+  }
+
+  /// Leaves the last row in `values`.
+  void fit_scales(std::size_t first, std::size_t end, std::span<float> values) {
+    const std::span scales(&matrix_.scales[matrix_.first_block(first)], matrix_.blocks_in_row());
+    for (std::size_t row = first; row < end; ++row) {
+      read(row, values);
+      for (std::size_t block = 0; block < scales.size(); ++block) {
+        scales[block] = std::max(largest_magnitude(block_of(values, block)), scales[block]);
+      }
+      source_.require_finite(scales);
+    }
+    for (float& scale : scales) scale = scale_for(coding_, scale, top_, matrix_.outer_scale);
+  }
+
+  void encode(std::size_t row, std::span<float> values) {
+    const float* scales = &matrix_.scales[matrix_.first_block(row)];
+    for (std::size_t block = 0; block * coding_.block.columns < width_; ++block) {
+      const float scale = std::max(scales[block] * matrix_.outer_scale, kLeastScale);
+      for (float& value : block_of(values, block)) value /= scale;
+    }
+    if (matrix_.format.grids) round_to_grids(values, &matrix_.grids[row * width_ / kGridColumns]);
+    break_ties(rounding_, values);
+    narrow(coding_.element, values, &matrix_.codes[row * width_]);
+  }
+
+  const FloatMatrix& source_;
+  Coding coding_;
+  Rounding rounding_;
+  std::size_t width_;
+  Matrix matrix_;
+  float top_;
+};
+
+}  // namespace
+
 float largest_magnitude(std::span<const float> values) {
   std::int32_t largest = 0;
   for (const float value : values) {
@@ -31,136 +144,44 @@ float largest_magnitude(std::span<const float> values) {
   return std::bit_cast<float>(largest);
 }
 
-float int8_scale(std::span<const float> values) {
-  return std::max(largest_magnitude(values) / 127, std::numeric_limits<float>::min());
-}
-
-using Group = std::array<float, kGroup>;
-
-float nearest_level(float value, float base, float inverse_step) {
-  return round_even(std::min(std::max((value - base) * inverse_step, 0.0F), float{kTopLevel}));
-}
-
-struct Fit {
-  Grid grid{};
-  float squared_error = std::numeric_limits<float>::infinity();
-};
-
-/// Assigns levels on a trial grid, then moves its base to where those levels fit best.
-Fit fit_base(const Group& group, int step, float trial_base) {
-  const auto spacing = static_cast<float>(step);
-  float sum = 0;
-  float squares = 0;
-#pragma omp simd reduction(+ : sum, squares)
-  for (std::size_t i = 0; i < kGroup; ++i) {  // NOLINT(modernize-loop-convert)
-    const float error =
-        group[i] - trial_base - spacing * nearest_level(group[i], trial_base, 1 / spacing);
-    sum += error;
-    squares += error * error;
-  }
-  const float base =
-      std::clamp(round_even(trial_base + sum / kGroup), 0.0F, 255 - kTopLevel * spacing);
-  const float shift = base - trial_base;
-  return {{static_cast<std::uint8_t>(step), static_cast<std::uint8_t>(base)},
-          squares - 2 * shift * sum + kGroup * shift * shift};
-}
-
-/// Tries three steps near the one that spans the group, each at three offsets.
-Grid fit_grid(const Group& group) {
-  float low = group[0];
-  float high = group[0];
-#pragma omp simd reduction(min : low) reduction(max : high)
-  for (std::size_t i = 0; i < kGroup; ++i) {  // NOLINT(modernize-loop-convert)
-    low = group[i] < low ? group[i] : low;
-    high = group[i] > high ? group[i] : high;
-  }
-  const int spanning = std::clamp(static_cast<int>((high - low) / kTopLevel + 0.25F), 2, 16);
-  Fit best;
-  for (int step = spanning - 1; step <= spanning + 1; ++step) {
-    for (const float offset : {-0.33F, 0.0F, 0.33F}) {
-      const float trial_base = (low + high) / 2 + (offset - kTopLevel / 2.0F) * step;
-      const Fit fit = fit_base(group, step, trial_base);
-      if (fit.squared_error < best.squared_error) best = fit;
-    }
-  }
-  return best.grid;
-}
-
-float quantize_int4(std::span<const float> values, std::int8_t* levels, Grid* grids) {
-  const float scale = int8_scale(values);
-  if (!std::isfinite(scale)) return scale;
-  for (std::size_t start = 0; start < values.size(); start += kGroup) {
-    Group group;
-    for (std::size_t i = 0; i < kGroup; ++i) group[i] = values[start + i] / scale + 128;
-    const Grid grid = grids[start / kGroup] = fit_grid(group);
-    for (std::size_t i = 0; i < kGroup; ++i) {
-      levels[start + i] =
-          static_cast<std::int8_t>(nearest_level(group[i], grid.base, 1.0F / grid.step));
-    }
-  }
-  return scale;
-}
-
-}  // namespace
-
-float quantize_int8(std::span<const float> values, std::int8_t* integers) {
-  const float scale = int8_scale(values);
-  if (!std::isfinite(scale)) return scale;
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    integers[i] = static_cast<std::int8_t>(round_even(values[i] / scale));
-  }
-  return scale;
-}
-
-Matrix quantize(const FloatMatrix& source, Format format, std::shared_ptr<const Rotation> rotation,
-                WorkerPool& pool) {
-  Matrix matrix{.format = format, .rows = source.rows, .columns = source.columns};
-  const bool integer = is_integer(format.weights);
-  const bool grouped = format.weights == Element::kInt4;
-  const std::size_t width = stored_columns(format, source.columns);
-  if (!integer) matrix.floats = source.bytes;
-  if (format.rotated) matrix.rotation = std::move(rotation);
-  matrix.integers.resize(integer ? source.rows * width : 0);
-  matrix.scales.resize(source.rows);
-  matrix.grids.resize(grouped ? matrix.integers.size() / kGroup : 0);
-
-  pool.for_each(divide_up(source.rows, kRowsPerTask), [&](std::size_t task, int /*worker*/) {
-    std::vector<float> values(width);
-    const std::size_t end = std::min((task + 1) * kRowsPerTask, source.rows);
-    for (std::size_t row = task * kRowsPerTask; row < end; ++row) {
-      source.read_row(row, values);
-      if (matrix.rotation) matrix.rotation->apply(Rotation::Side::kWeights, values);
-      const std::size_t start = row * width;
-      if (grouped) {
-        matrix.scales[row] =
-            quantize_int4(values, &matrix.integers[start], &matrix.grids[start / kGroup]);
-      } else if (integer) {
-        matrix.scales[row] = quantize_int8(values, &matrix.integers[start]);
-      } else {
-        matrix.scales[row] = largest_magnitude(values);  // Only for the check below.
-      }
-    }
+float largest_magnitude(const FloatMatrix& source, WorkerPool& pool) {
+  std::vector<float> by_row(source.rows);
+  for_each_strip(source.rows, 1, source.columns, pool, [&](std::size_t row, auto, auto values) {
+    source.read_row(row, values);
+    by_row[row] = largest_magnitude(values);
   });
-  source.require_finite(matrix.scales);
-  if (!integer) matrix.scales.clear();
-  return matrix;
+  source.require_finite(by_row);
+  return largest_magnitude(by_row);
+}
+
+Matrix quantize(const FloatMatrix& source, const Format& format, WorkerPool& pool,
+                const QuantizeOptions& options) {
+  if (!format.weights.quantized()) return convert(source, format, pool);
+  float largest = 0;
+  if (has_tensor_scale(format)) {
+    largest = options.largest ? *options.largest : largest_magnitude(source, pool);
+  }
+  return Quantizer(source, format, options).run(largest, pool);
 }
 
 std::vector<float> dequantize_row(const Matrix& matrix, std::size_t row) {
-  std::vector<float> values(stored_columns(matrix.format, matrix.columns));
-  const Element element = matrix.format.weights;
-  if (!is_integer(element)) {
-    FloatMatrix{{}, element, matrix.rows, matrix.columns, matrix.floats}.read_row(row, values);
-    return values;
-  }
-  for (std::size_t column = 0; column < values.size(); ++column) {
-    const std::size_t index = row * values.size() + column;
-    int integer = matrix.integers[index];  // NOLINT(bugprone-signed-char-misuse)
-    if (element == Element::kInt4) {
-      const Grid grid = matrix.grids[index / kGroup];
-      integer = grid.base + grid.step * integer - 128;
+  const Coding& coding = matrix.format.weights;
+  std::vector<float> codes(stored_columns(matrix.format, matrix.columns));
+  widen(coding.element, matrix.row(row).data(), codes);
+  if (!coding.quantized()) return codes;
+
+  std::vector<float> values(codes.size());
+  const std::size_t first_block = matrix.first_block(row);
+  for (std::size_t column = 0; column < codes.size(); ++column) {
+    const std::size_t block = first_block + column / coding.block.columns;
+    float code = codes[column];
+    if (coding.zero_points) code -= matrix.zero_points[block];
+    if (matrix.format.grids) {
+      const Grid grid = matrix.grids[(row * codes.size() + column) / kGridColumns];
+      code = grid.base + grid.step * (code + 8) - 128;
     }
-    values[column] = matrix.scales[row] * static_cast<float>(integer);
+    values[matrix.column_order.empty() ? column : matrix.column_order[column]] =
+        code * matrix.scales[block] * matrix.outer_scale;
   }
   return values;
 }

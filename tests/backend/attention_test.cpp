@@ -26,7 +26,7 @@ class Sequence {
       spec_.head_norms.push_back({{normal_values(shape.head_width, 2 + layer, 0.3F, 1), 1e-2F},
                                   {normal_values(shape.head_width, 9 + layer, 0.3F, 1), 1e-2F}});
     }
-    pages_.resize(spec_.cache_pages = divide_up(tokens, kPageTokens));
+    pages_.resize(spec_.cache.pages = divide_up(tokens, kPageTokens));
     std::iota(pages_.rbegin(), pages_.rend(), 0);
   }
 

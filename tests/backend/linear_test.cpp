@@ -1,10 +1,10 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
-#include <list>
 
 #include "backend/cpu/cpu_backend.h"
-#include "quant/quantize.h"
+#include "backend/cpu/packed_matrix.h"
+#include "backend/formats.h"
 #include "support/every_isa.h"
 #include "support/random_weights.h"
 #include "support/refusal.h"
@@ -15,9 +15,7 @@ namespace {
 using enum Element;
 using Output = LinearSpec::Output;
 
-const std::vector<Format> kFormats{unquantized(kFloat32),  unquantized(kFloat16),
-                                   unquantized(kBFloat16), {kInt8, kInt8},
-                                   {kInt8, kInt8, true},   {kInt4, kInt8, true}};
+const std::vector<Format> kFormats = every_format();
 
 /// A value, and how far a right kernel may be from it.
 struct Expected {
@@ -37,15 +35,12 @@ class Layer {
   };
 
   explicit Layer(const Shape& shape) : columns_(shape.columns) {
-    WorkerPool pool(1);
     const auto rotation = std::make_shared<Rotation>(normal_values(columns_, 1, 0.1F, 1));
     spec_.output = shape.output;
     if (shape.norm_and_bias) spec_.norm = {normal_values(columns_, 2, 0.3F, 1), 1e-2F};
-    for (const Format format : shape.formats) {
-      const auto seed = static_cast<unsigned>(3 + sources_.size());
-      sources_.emplace_back(normal_values(shape.rows * columns_, seed, 0.1F), columns_,
-                            is_integer(format.weights) ? kFloat32 : format.weights);
-      spec_.parts.push_back({quantize(sources_.back().view(), format, rotation, pool),
+    for (const Format& format : shape.formats) {
+      const auto seed = static_cast<unsigned>(3 + spec_.parts.size());
+      spec_.parts.push_back({random_matrix(format, shape.rows, columns_, seed, rotation),
                              normal_values(shape.norm_and_bias ? shape.rows : 0, seed)});
     }
     width_ = shape.rows * (shape.output == Output::kSwiglu ? 1 : shape.formats.size());
@@ -81,25 +76,6 @@ class Layer {
  private:
   static constexpr float kHeld = 0.5F;
 
-  /// Rounds as the format does. Returns the largest step between two representable values.
-  static float round_activations(Element element, std::vector<float>& values) {
-    if (element == kFloat32) return 0;
-    if (element == kInt8) {
-      std::vector<std::int8_t> integers(values.size());
-      const float scale = quantize_int8(values, integers.data());
-      std::ranges::transform(integers, values.begin(),
-                             [&](float integer) { return integer * scale; });
-      return scale;
-    }
-    float step = 0;
-    for (float& value : values) {
-      const auto bits = std::bit_cast<std::uint32_t>(value);
-      value = std::bit_cast<float>((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000);
-      step = std::max(step, std::abs(value) / 128);
-    }
-    return step;
-  }
-
   void append_product(const LinearSpec::Part& part, std::span<const float> input,
                       std::vector<Expected>& results) const {
     const Matrix& matrix = part.matrix;
@@ -111,21 +87,22 @@ class Layer {
     }
     x.resize(stored_columns(matrix.format, columns_));
     if (matrix.rotation) matrix.rotation->apply(Rotation::Side::kActivations, x);
-    const float step = round_activations(matrix.format.activations, x);
+    // An activation that is all but on a tie may round either way.
+    std::vector<float> doubt = round_activations(matrix, x, 1e-6F);
+    std::ranges::transform(doubt, round_activations(matrix, x, -1e-6F), doubt.begin(),
+                           std::minus());
+    x = round_activations(matrix, x);
 
     for (std::size_t row = 0; row < matrix.rows; ++row) {
       const std::vector<float> weights = dequantize_row(matrix, row);
-      // Float32 sums, and one activation on a tie that rounds the other way.
-      const double tolerance =
-          1e-5 * (1 + std::sqrt(dot(x, x) * dot(weights, weights))) +
-          step * std::max(std::ranges::max(weights), -std::ranges::min(weights));
+      double tolerance = 1e-6 * (1 + std::sqrt(dot(x, x) * dot(weights, weights)));  // For sums.
+      for (std::size_t i = 0; i < x.size(); ++i) tolerance += doubt[i] * std::abs(weights[i]);
       results.push_back({dot(x, weights) + (part.bias.empty() ? 0 : part.bias[row]), tolerance});
     }
   }
 
   std::size_t columns_;
   std::size_t width_;
-  std::list<OwnedMatrix> sources_;
   LinearSpec spec_;
 };
 
@@ -148,17 +125,24 @@ void expect_reference(const Layer::Shape& shape, std::size_t tokens) {
 }
 
 TEST(Linear, EqualsDequantizeThenMultiply) {
-  for (const Format format : kFormats) {
+  for (const Format& format : kFormats) {
     // Every path through the rotation: no window, windows of 2 to 64 blocks, with and without a
     // tail.
     for (const std::size_t columns : {1, 37, 128, 300, 576, 1100, 4200}) {
+      if (columns > 600 && !format.rotated) continue;
       expect_reference({{format}, 33, columns}, columns < 500 ? 14 : 2);
     }
   }
 }
 
+TEST(Linear, BlocksAtTheEdgesMayBePartial) {
+  const Format blocks = *parse_method("fp8w8a8-b128").layers;
+  expect_reference({{blocks}, 192, 320}, 3);
+  expect_reference({{blocks, blocks}, 16, 1024}, 3);
+}
+
 TEST(Linear, FusesNormBiasAndEachKindOfOutput) {
-  for (const Format format : kFormats) {
+  for (const Format& format : kFormats) {
     for (const Output output : {Output::kConcatenate, Output::kAccumulate, Output::kSwiglu}) {
       expect_reference({{format, format}, 45, 100, output, true}, 13);
     }
@@ -167,13 +151,15 @@ TEST(Linear, FusesNormBiasAndEachKindOfOutput) {
 
 TEST(Linear, PartsMayDifferInFormat) {
   expect_reference({kFormats, 21, 100, Output::kConcatenate, true}, 5);
-  expect_reference({{kFormats[5], kFormats[2]}, 21, 100, Output::kSwiglu, true}, 5);
+  expect_reference(
+      {{*parse_method("q4").layers, *parse_method("NVFP4").layers}, 21, 100, Output::kSwiglu, true},
+      5);
 }
 
 TEST(Linear, ATokensBitsDoNotDependOnItsBatchOrOnThreads) {
   constexpr std::size_t kColumns = 200;
   const std::vector<float> input = normal_values(150 * kColumns, 9);
-  for (const Format format : kFormats) {
+  for (const Format& format : kFormats) {
     const Layer layer({{format, format}, 40, kColumns, Output::kSwiglu, true});
     on_every_isa([&] {
       const std::vector<float> all = layer.run(input, 3);
@@ -189,7 +175,7 @@ TEST(Linear, ATokensBitsDoNotDependOnItsBatchOrOnThreads) {
 TEST(Linear, ZeroGivesZeroAndNanIsNotHidden) {
   std::vector<float> input(2 * 70);
   input[100] = std::nanf("");
-  for (const Format format : kFormats) {
+  for (const Format& format : kFormats) {
     on_every_isa([&] {
       EXPECT_THAT(Layer({{format}, 1, 70}).run(input, 1),
                   ::testing::ElementsAre(0, ::testing::IsNan()));
@@ -199,21 +185,35 @@ TEST(Linear, ZeroGivesZeroAndNanIsNotHidden) {
 
 TEST(Linear, LookUpGivesTheWeightsBack) {
   constexpr std::size_t kColumns = 150;
-  const std::vector<float> values = normal_values(40 * kColumns, 1);
+  const auto rotation = std::make_shared<Rotation>(normal_values(kColumns, 2, 0.1F, 1));
   WorkerPool pool(2);
-  for (const Format format : std::span(kFormats).first(5)) {
-    const OwnedMatrix source(values, kColumns,
-                             is_integer(format.weights) ? kFloat32 : format.weights);
-    const auto rotation = std::make_shared<Rotation>(normal_values(kColumns, 2, 0.1F, 1));
+  for (const Format& format : kFormats) {
     const LinearSpec spec{RmsNorm{normal_values(kColumns, 3)},
-                          {{quantize(source.view(), format, rotation, pool)}}};
-    std::vector<float> expected(kColumns);
-    source.view().read_row(37, expected);
+                          {{random_matrix(format, 60, kColumns, 1, rotation)}}};
+    for (const Token token : {0, 37, 59}) {
+      std::vector<float> expected = dequantize_row(spec.parts[0].matrix, token);
+      if (format.rotated) rotation->restore_weights(expected);
+      expected.resize(kColumns);
+      on_every_isa([&] {
+        std::vector<float> row(kColumns);
+        cpu::make_backend(pool)->load(spec)->look_up({&token, 1}, {row.data(), 1, kColumns});
+        EXPECT_EQ(row, expected) << describe(format);
+      });
+    }
+  }
+}
+
+TEST(Linear, HoldsNoWidenedCopy) {
+  WorkerPool pool(1);
+  const auto rotation = std::make_shared<Rotation>(std::vector<float>(1024, 1));
+  for (const Format& format : kFormats) {
+    const Matrix matrix = random_matrix(format, 128, 1024, 1, rotation);
     on_every_isa([&] {
-      std::vector<float> row(kColumns);
-      cpu::make_backend(pool)->load(spec)->look_up(std::array{37}, {row.data(), 1, kColumns});
-      const float step = is_integer(format.weights) ? 4.0F / 127 : 0;
-      EXPECT_THAT(row, ::testing::Pointwise(::testing::FloatNear(step), expected));
+      Arena arena;
+      const std::size_t panels = 128 / cpu::tile_shape().panel_width;
+      EXPECT_LE(panels * cpu::pack(matrix, {}, arena, pool).panel_bytes,
+                stored_bytes(format, 128, 1024) + panels * kCacheLine)
+          << describe(format);
     });
   }
 }

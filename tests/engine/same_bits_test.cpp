@@ -121,7 +121,7 @@ TEST_P(SameBits, ScoringATextAgreesWithGeneratingIt) {
 
 INSTANTIATE_TEST_SUITE_P(EveryMethod, SameBits,
                          ::testing::ValuesIn(methods().begin(), methods().end()),
-                         [](const auto& test) { return std::string(test.param.name); });
+                         [](const auto& test) { return std::to_string(test.index); });
 
 }  // namespace
 }  // namespace assay::testing

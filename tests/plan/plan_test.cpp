@@ -45,7 +45,7 @@ TEST(Plan, CountsTrueBits) {
 TEST(Plan, LightLlmsMethodLeavesTheVocabularyAlone) {
   const Plan plan = plan_of(TinyModel(), "w8a8");
   EXPECT_EQ(plan.matrices().size(), 2 * 7 + 1);
-  EXPECT_EQ(plan.matrices().back().format, (Format{Element::kInt8, Element::kInt8}));
+  EXPECT_EQ(plan.matrices().back().format, (Format{{Element::kInt8}, {Element::kInt8}}));
   EXPECT_EQ(plan.matrices().front().method->name, "none");
   EXPECT_EQ(plan.matrices().front().format, unquantized(Element::kBFloat16));
 }
@@ -58,8 +58,14 @@ TEST(Plan, EveryMethodRunsOnEveryFamilyAndStaysNearTheOriginal) {
     for (const Method& method : methods()) {
       const std::vector<float> logits = logits_of(plan_of(model, method.name));
       const double cosine = dot(exact, logits) / std::sqrt(dot(exact, exact) * dot(logits, logits));
-      const bool narrow = method.layers && bits_of(method.layers->weights) < 8;
-      EXPECT_GT(cosine, narrow ? 0.97 : 0.999) << family << ' ' << method.name;
+      const bool narrow = method.layers && bits_of(method.layers->weights.element) < 8;
+      const bool fp8 = method.layers && method.layers->weights.element == Element::kFloat8;
+      const bool both = narrow && bits_of(method.layers->activations.element) < 8;
+      EXPECT_GT(cosine, both     ? 0.85
+                        : narrow ? 0.95
+                        : fp8    ? 0.99
+                                 : 0.999)
+          << family << ' ' << method.name;
     }
   }
 }

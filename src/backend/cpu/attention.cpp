@@ -17,7 +17,7 @@ constexpr std::size_t kMaxSplitFloats = 4 << 20;
 class CpuAttention final : public Attention {
  public:
   CpuAttention(AttentionSpec spec, WorkerPool& pool)
-      : spec_(std::move(spec)), pool_(pool), cache_(spec_.shape, spec_.cache_pages) {}
+      : spec_(std::move(spec)), pool_(pool), cache_(spec_.shape, spec_.cache.pages) {}
 
   void apply(std::size_t layer, const Batch& batch, Rows qkv, Queries queries,
              Rows output) override {

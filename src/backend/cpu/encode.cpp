@@ -1,13 +1,12 @@
 #include "backend/cpu/encode.h"
 
 #include <algorithm>
-#include <bit>
-#include <limits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/encode.cpp"
 #include <hwy/foreach_target.h>
 
+#include "backend/cpu/round-inl.h"
 #include "backend/cpu/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -110,17 +109,26 @@ HWY_INLINE void write_row(std::byte* row, std::size_t chunks, const Make& make) 
   }
 }
 
-RowScale write_int8(const float* values, std::size_t chunks, std::byte* row) {
-  // Magnitudes order as their bits do, with NaN above all, so a NaN reaches the scale.
-  Ints largest = hn::Zero(kI32);
-  for (std::size_t i = 0; i < chunks * kChunkBytes; i += 2 * kLanes) {
-    largest =
-        hn::Max(largest, hn::Max(hn::BitCast(kI32, hn::Abs(hn::Load(kF32, values + i))),
-                                 hn::BitCast(kI32, hn::Abs(hn::Load(kF32, values + i + kLanes)))));
+/// Returns the values in the order of the weights' columns.
+float* reorder(const Encoding& encoding, float* values) {
+  if (encoding.column_order.empty()) return values;
+  float* ordered = values + encoding.padded_columns();
+  const auto* order = reinterpret_cast<const std::int32_t*>(encoding.column_order.data());
+  for (std::size_t i = 0; i < encoding.padded_columns(); i += kLanes) {
+    const Floats gathered = hn::GatherIndex(kF32, values, hn::LoadU(kI32, order + i));
+    hn::Store(gathered, kF32, ordered + i);
   }
-  const float scale = std::max(std::bit_cast<float>(hn::ReduceMax(kI32, largest)) / 127,
-                               std::numeric_limits<float>::min());
-  const Floats inverse = hn::Set(kF32, 1 / scale);
+  return ordered;
+}
+
+RowScale write_integers(const Encoding& encoding, float* values, std::size_t chunks,
+                        std::byte* row) {
+  const float scale = token_scale(encoding, values).scale;
+  Floats inverse = hn::Set(kF32, 1 / scale);
+  if (encoding.static_scale) {  // Only then can a value be out of range.
+    round_to_codes(input_levels(encoding.coding, 0), scale, 1, values, encoding.padded_columns());
+    inverse = hn::Set(kF32, 1);
+  }
 
   Words offset = hn::Zero(kWords);
   write_row(row, chunks, [&](std::size_t column) HWY_ATTR {
@@ -135,11 +143,24 @@ RowScale write_int8(const float* values, std::size_t chunks, std::byte* row) {
   return {scale, static_cast<std::int32_t>(hn::ReduceSum(kWords, offset))};
 }
 
+void write_floats(Element operand, const float* values, std::size_t chunks, std::byte* row) {
+  if (operand == Element::kFloat32) {
+    write_row(row, chunks,
+              [&](std::size_t byte) HWY_ATTR { return hn::Load(kF32, values + byte / 4); });
+    return;
+  }
+  write_row(row, chunks, [&](std::size_t byte) HWY_ATTR {
+    const float* pairs = values + byte / 2;
+    return hn::OrderedDemote2To(kBf16, hn::Load(kF32, pairs), hn::Load(kF32, pairs + kLanes));
+  });
+}
+
 }  // namespace
 
 void encode_rows(const Encoding& encoding, Rows input, std::size_t begin, std::size_t end,
                  float* staging, EncodedRows output) {
-  const std::size_t chunks = encoding.chunks;
+  const Kernel kernel = encoding.kernel;
+  const std::size_t chunks = kernel.chunks(encoding.columns);
   for (std::size_t row = begin; row < end; ++row) {
     std::byte* destination = output.tiles + tiled_offset(kTileRows, chunks, row, 0);
     for (std::size_t byte = 0; byte < chunks * kChunkBytes; byte += kChunkBytes) {
@@ -147,17 +168,17 @@ void encode_rows(const Encoding& encoding, Rows input, std::size_t begin, std::s
     }
     if (row + 1 < end) prefetch(input[row + 1], input.width * sizeof(float));
     stage(encoding, input[row], input.width, staging);
-    if (encoding.element == Element::kInt8) {
-      output.scales[row] = write_int8(staging, chunks, destination);
-    } else if (encoding.element == Element::kBFloat16) {
-      write_row(destination, chunks, [&](std::size_t byte) HWY_ATTR {
-        const float* values = staging + byte / 2;
-        return hn::OrderedDemote2To(kBf16, hn::Load(kF32, values), hn::Load(kF32, values + kLanes));
-      });
-    } else {
-      write_row(destination, chunks,
-                [&](std::size_t byte) HWY_ATTR { return hn::Load(kF32, staging + byte / 4); });
+    float* values = reorder(encoding, staging);
+
+    if (kernel.kind == Kernel::Kind::kInteger) {
+      output.scales[row] = write_integers(encoding, values, chunks, destination);
+      continue;
     }
+    output.scales[row].scale =
+        kernel.kind == Kernel::Kind::kScaled
+            ? round_operands(encoding, values, output.segments + row * encoding.segments)
+            : 1;
+    write_floats(kernel.operand, values, chunks, destination);
   }
 }
 
@@ -168,6 +189,34 @@ HWY_AFTER_NAMESPACE();
 namespace assay::cpu {
 
 HWY_EXPORT(encode_rows);
+
+Encoding make_encoding(const Matrix& matrix, const std::optional<RmsNorm>& norm) {
+  const Format& format = matrix.format;
+  Encoding encoding{.coding = format.activations,
+                    .kernel = kernel_for(format),
+                    .columns = stored_columns(format, matrix.columns),
+                    .rotation = matrix.rotation,
+                    .column_order = matrix.column_order};
+  if (format.weights.zero_points || scales_segments(format.activations)) {
+    encoding.segments = divide_up(encoding.columns, encoding.kernel.segment);
+  }
+  if (format.static_input) encoding.static_scale = matrix.input;
+  for (std::vector<std::uint32_t>& order = encoding.column_order;
+       !order.empty() && order.size() < encoding.padded_columns();) {
+    order.push_back(order.size());
+  }
+
+  if (norm || matrix.rotation) encoding.factors.assign(encoding.padded_columns(), 1);
+  if (matrix.rotation) {
+    std::ranges::copy(matrix.rotation->factors(Rotation::Side::kActivations),
+                      encoding.factors.begin());
+  }
+  if (norm) {
+    encoding.norm_epsilon = norm->epsilon;
+    for (std::size_t i = 0; i < matrix.columns; ++i) encoding.factors[i] *= norm->gain[i];
+  }
+  return encoding;
+}
 
 void encode(const Encoding& encoding, Rows input, std::size_t begin, std::size_t end,
             float* staging, EncodedRows output) {

@@ -4,34 +4,54 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "backend/backend.h"
+#include "backend/cpu/kernel.h"
 
 namespace assay::cpu {
 
 /// What happens to a linear layer's input before the product, all in one visit to each row.
 struct Encoding {
-  Element element;
-  std::size_t chunks = 0;
+  Coding coding;
+  Kernel kernel;
+  std::size_t columns = 0;   ///< As stored.
+  std::size_t segments = 0;  ///< None unless the kernel needs a SegmentInput for each.
+  std::optional<InputScale> static_scale;
   std::optional<float> norm_epsilon;
   /// One per column, or none: the norm's gain times the rotation's factors.
   AlignedVector<float> factors;
   std::shared_ptr<const Rotation> rotation;
+  std::vector<std::uint32_t> column_order;
+
+  bool operator==(const Encoding&) const = default;
+
+  std::size_t padded_columns() const { return round_up(columns, Rotation::kBlock); }
+  std::size_t staging_floats() const { return 2 * padded_columns(); }
 };
 
-/// What turns a row's integer sums back into real numbers.
+Encoding make_encoding(const Matrix& matrix, const std::optional<RmsNorm>& norm);
+
+/// What turns a row's sums back into real numbers.
 struct RowScale {
+  float scale = 1;
+  std::int32_t offset = 0;  ///< What storing int8 weights plus 128 adds to each integer sum.
+};
+
+/// One segment of a row.
+struct SegmentInput {
   float scale;
-  std::int32_t offset;  ///< What storing the weights plus 128 adds to each sum.
+  float sum;  ///< Of its operands, for the weights' zero points.
 };
 
 /// Activations as a left operand.
 struct EncodedRows {
   std::byte* tiles = nullptr;
-  RowScale* scales = nullptr;  ///< For int8.
+  RowScale* scales = nullptr;
+  SegmentInput* segments = nullptr;  ///< [row][segment]
 };
 
-/// Encodes rows [begin, end). `staging` holds one row of floats, padded to whole chunks.
+/// Encodes rows [begin, end).
 void encode(const Encoding& encoding, Rows input, std::size_t begin, std::size_t end,
             float* staging, EncodedRows output);
 

@@ -20,6 +20,7 @@ namespace assay::cpu::HWY_NAMESPACE {
 
 std::int64_t own_target() { return HWY_TARGET; }
 TileShape own_tile_shape() { return {kTileRows, kPanelWidth}; }
+bool has_bfloat16_dot() { return HWY_NATIVE_DOT_BF16; }
 
 }  // namespace assay::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -30,6 +31,7 @@ namespace {
 
 HWY_EXPORT(own_target);
 HWY_EXPORT(own_tile_shape);
+HWY_EXPORT(has_bfloat16_dot);
 
 struct Isa {
   std::string_view name;
@@ -79,6 +81,8 @@ std::string_view selected_isa() {
 }
 
 TileShape tile_shape() { return HWY_DYNAMIC_DISPATCH(own_tile_shape)(); }
+
+bool multiplies_bfloat16() { return HWY_DYNAMIC_DISPATCH(has_bfloat16_dot)(); }
 
 }  // namespace assay::cpu
 #endif

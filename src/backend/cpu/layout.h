@@ -29,6 +29,7 @@ struct TileShape {
 
 /// For the selected ISA.
 TileShape tile_shape();
+bool multiplies_bfloat16();
 
 /// A left operand is stored as [tile][chunk][row of the tile][word], so that a kernel reaches all
 /// of a tile's rows at fixed distances from one pointer. This is where a row's byte lies.

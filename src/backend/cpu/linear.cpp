@@ -1,6 +1,7 @@
 #include "backend/cpu/linear.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "backend/cpu/multiply.h"
 
@@ -9,22 +10,6 @@ namespace {
 
 /// A block of rows stays in a core's L2 cache while the weights stream past it.
 constexpr std::size_t kMaxBlockRows = 144;
-
-Encoding make_encoding(const Matrix& matrix, const std::optional<RmsNorm>& norm) {
-  const Element element = matrix.format.activations;
-  Encoding encoding{element, chunks_for(element, matrix.columns), {}, {}, matrix.rotation};
-  if (norm || matrix.rotation)
-    encoding.factors.assign(round_up(matrix.columns, Rotation::kBlock), 1);
-  if (matrix.rotation) {
-    std::ranges::copy(matrix.rotation->factors(Rotation::Side::kActivations),
-                      encoding.factors.begin());
-  }
-  if (norm) {
-    encoding.norm_epsilon = norm->epsilon;
-    for (std::size_t i = 0; i < matrix.columns; ++i) encoding.factors[i] *= norm->gain[i];
-  }
-  return encoding;
-}
 
 class CpuLinear final : public Linear {
  public:
@@ -40,10 +25,11 @@ class CpuLinear final : public Linear {
       panels_ += divide_up(matrix.rows, tile_.panel_width);
     }
     context.inputs.resize(std::max(context.inputs.size(), encodings_.size()));
-    // A panel of int8 is longer than a row of floats.
-    const std::size_t columns = round_up(spec.parts.front().matrix.columns, Rotation::kBlock);
-    for (auto& staging : context.staging)
-      scratch(staging, columns * tile_.panel_width / sizeof(float));
+    for (const Part& part : parts_) {
+      const std::size_t floats =
+          std::max(encodings_[part.encoding].staging_floats(), staging_floats(part.matrix));
+      for (auto& staging : context.staging) scratch(staging, floats);
+    }
   }
 
   void apply(Rows input, Rows output) override {
@@ -60,11 +46,14 @@ class CpuLinear final : public Linear {
   }
 
   void look_up(std::span<const Token> tokens, Rows output) override {
-    const Rotation* rotation = encodings_.front().rotation.get();
+    const Encoding& encoding = encodings_.front();
+    const std::vector<std::uint32_t>& order = encoding.column_order;
     context_.pool.for_each(tokens.size(), [&](std::size_t index, int /*worker*/) {
       std::vector<float> row = unpack_row(parts_.front().matrix, tokens[index]);
-      if (rotation) rotation->restore_weights(row);
-      std::copy_n(row.begin(), output.width, output[index]);
+      if (encoding.rotation) encoding.rotation->restore_weights(row);
+      for (std::size_t i = 0; i < output.width; ++i) {
+        output[index][order.empty() ? i : order[i]] = row[i];
+      }
     });
   }
 
@@ -80,22 +69,24 @@ class CpuLinear final : public Linear {
 
   /// Parts that want the same encoding share it.
   std::size_t encoding_for(const Matrix& matrix, const std::optional<RmsNorm>& norm) {
-    const auto known = std::ranges::find_if(encodings_, [&](const Encoding& encoding) {
-      return encoding.element == matrix.format.activations && encoding.rotation == matrix.rotation;
-    });
-    const std::size_t index = known - encodings_.begin();
-    if (index == encodings_.size()) encodings_.push_back(make_encoding(matrix, norm));
+    Encoding encoding = make_encoding(matrix, norm);
+    const std::size_t index = std::ranges::find(encodings_, encoding) - encodings_.begin();
+    if (index == encodings_.size()) encodings_.push_back(std::move(encoding));
     return index;
   }
 
   EncodedRows encoded(std::size_t encoding) const {
-    return {context_.inputs[encoding].tiles.data(), context_.inputs[encoding].scales.data()};
+    LinearContext::Input& input = context_.inputs[encoding];
+    return {input.tiles.data(), input.scales.data(), input.segments.data()};
   }
 
   void encode_all(Rows input) {
     const std::size_t padded_rows = round_up(input.count, tile_.rows);
     for (std::size_t i = 0; i < encodings_.size(); ++i) {
-      scratch(context_.inputs[i].tiles, padded_rows * encodings_[i].chunks * kChunkBytes);
+      const Encoding& encoding = encodings_[i];
+      scratch(context_.inputs[i].tiles,
+              padded_rows * encoding.kernel.chunks(encoding.columns) * kChunkBytes);
+      scratch(context_.inputs[i].segments, padded_rows * encoding.segments);
       scratch(context_.inputs[i].scales, padded_rows);
     }
     const std::size_t rows_per_task =
@@ -117,7 +108,7 @@ class CpuLinear final : public Linear {
       const Rows columns{output.data + part.first_column, output.count, output.width};
       multiply({part.matrix, panel - part.first_panel, encoded(part.encoding), begin, end, columns,
                 store},
-               reinterpret_cast<std::byte*>(context_.staging[worker].data()));
+               context_.staging[worker].data());
     };
     if (gated()) {
       run(parts_[0], Store::kReplace);

@@ -14,6 +14,7 @@ struct LinearContext {
   struct Input {
     AlignedVector<std::byte> tiles;
     AlignedVector<RowScale> scales;
+    AlignedVector<SegmentInput> segments;
   };
 
   explicit LinearContext(WorkerPool& workers) : pool(workers), staging(workers.size()) {}

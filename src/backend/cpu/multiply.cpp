@@ -7,7 +7,8 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/multiply.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backend/cpu/tile-inl.h"
+#include "backend/cpu/panels-inl.h"
+#include "backend/cpu/scaled_tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace assay::cpu::HWY_NAMESPACE {
@@ -16,78 +17,6 @@ namespace {
 /// How far ahead of a single tile its weights are fetched.
 constexpr std::size_t kPrefetchDistance = 4096;
 
-struct Float16Panel {
-  static constexpr std::size_t kGroupBytes = kGroupWords * kVectorBytes;
-
-  const std::byte* next;
-
-  HWY_INLINE void begin_group() {}
-  HWY_INLINE Step even() { return odd(); }
-  HWY_INLINE Step odd() {
-    const auto halves = hn::BitCast(hn::ScalableTag<hwy::float16_t>(), load_words(next));
-    next += kVectorBytes;
-    return {hn::BitCast(kWords, hn::PromoteLowerTo(kF32, halves)),
-            hn::BitCast(kWords, hn::PromoteUpperTo(kF32, halves))};
-  }
-};
-
-/// Widens 4-bit levels to the bytes that an int8 panel would hold.
-struct Int4Panel {
-  static constexpr std::size_t kGroupBytes = (1 + kGroupWords) * kVectorBytes;
-  static_assert(kGroupWords * sizeof(Word) == kGroup);
-
-  const std::byte* next;
-  Step steps;
-  Step bases;
-  Step levels;
-
-  HWY_INLINE void begin_group() {
-    const Words grids = load_words(next);
-    next += kVectorBytes;
-    // Each lane picks among its own four bytes; an index with the top bit set picks zero.
-    const Words own =
-        hn::Mul(hn::And(hn::Iota(kWords, 0), hn::Set(kWords, 3)), hn::Set(kWords, 0x04040404));
-    const auto pick = [&](Word bytes) HWY_ATTR {
-      return hn::TableLookupBytesOr0(grids, hn::Add(own, hn::Set(kWords, bytes)));
-    };
-    steps = {pick(0x80008000), pick(0x80028002)};
-    bases = {pick(0x01010101), pick(0x03030303)};
-  }
-  HWY_INLINE Step even() {
-    levels = {load_words(next), load_words(next + kVectorBytes)};
-    next += 2 * kVectorBytes;
-    return widen(levels);
-  }
-  HWY_INLINE Step odd() const {
-    return widen({hn::ShiftRight<4>(levels.low), hn::ShiftRight<4>(levels.high)});
-  }
-
-  HWY_INLINE Step widen(Step nibbles) const {
-    return {widen(nibbles.low, steps.low, bases.low), widen(nibbles.high, steps.high, bases.high)};
-  }
-  // No byte carries into its neighbour, so 16-bit arithmetic does two at a time.
-  static HWY_INLINE Words widen(Words nibbles, Words step, Words base) {
-    const auto masked = hn::BitCast(kU16, hn::And(nibbles, hn::Set(kWords, 0x0F0F0F0F)));
-    return hn::Add(hn::BitCast(kWords, hn::Mul(masked, hn::BitCast(kU16, step))), base);
-  }
-};
-
-void widen_panel(const std::byte* source, std::size_t chunks, std::byte* destination) {
-  Int4Panel panel{source};
-  const auto append = [&](Step step) HWY_ATTR {
-    store_words(step.low, destination);
-    store_words(step.high, destination + kVectorBytes);
-    destination += 2 * kVectorBytes;
-  };
-  for (std::size_t word = 0; word < chunks * kChunkWords; word += kGroupWords) {
-    panel.begin_group();
-    for (std::size_t pair = 0; pair < kGroupWords / 2; ++pair) {
-      append(panel.even());
-      append(panel.odd());
-    }
-  }
-}
-
 HWY_INLINE Floats silu(Floats x) {
   const Floats exponent = hn::Mul(x, hn::Set(kF32, -std::numbers::log2e_v<float>));
   return hn::Div(x, hn::Add(hn::Set(kF32, 1), exp2(hn::Min(exponent, hn::Set(kF32, 126)))));
@@ -95,10 +24,9 @@ HWY_INLINE Floats silu(Floats x) {
 
 /// Scales the sums of a tile, adds the bias and stores them.
 template <bool kInteger, Store kStore>
-void finish_tile(const Product& product, std::size_t first, std::size_t rows,
+void finish_tile(const Product& product, const float* scales, std::size_t first, std::size_t rows,
                  const TileSums& sums) {
   const PackedMatrix& matrix = product.matrix;
-  const float* scales = matrix.scales(product.panel, kPanelWidth);
   const std::size_t columns = matrix.rows;
   const Rows output = product.output;
   const RowScale* row_scales = product.input.scales;
@@ -106,17 +34,15 @@ void finish_tile(const Product& product, std::size_t first, std::size_t rows,
   for (std::size_t lane = 0; lane < kPanelWidth; lane += kLanes) {
     const std::size_t column = product.panel * kPanelWidth + lane;
     const Floats bias = matrix.bias ? hn::Load(kF32, matrix.bias + column) : hn::Zero(kF32);
-    const Floats scale = kInteger ? hn::Load(kF32, scales + lane) : hn::Zero(kF32);
+    const Floats scale = kInteger ? hn::Load(kF32, scales + lane) : hn::Set(kF32, 1);
     for (std::size_t row = first; row < first + rows; ++row) {
-      const Words sum = load_words(sums.rows[row - first] + lane);
-      Floats result;
+      const Words bits = load_words(sums.rows[row - first] + lane);
+      Floats sum = hn::BitCast(kF32, bits);
       if constexpr (kInteger) {
-        const Words exact = hn::Sub(sum, hn::Set(kWords, row_scales[row].offset));
-        result = hn::MulAdd(hn::ConvertTo(kF32, hn::BitCast(kI32, exact)),
-                            hn::Mul(scale, hn::Set(kF32, row_scales[row].scale)), bias);
-      } else {
-        result = hn::Add(hn::BitCast(kF32, sum), bias);
+        sum = hn::ConvertTo(
+            kF32, hn::BitCast(kI32, hn::Sub(bits, hn::Set(kWords, row_scales[row].offset))));
       }
+      Floats result = hn::MulAdd(sum, hn::Mul(scale, hn::Set(kF32, row_scales[row].scale)), bias);
       if constexpr (kStore != Store::kReplace) {
         const Floats held = load_padded(output[row], column, columns);
         result = kStore == Store::kAdd ? hn::Add(held, result) : hn::Mul(silu(held), result);
@@ -126,56 +52,161 @@ void finish_tile(const Product& product, std::size_t first, std::size_t rows,
   }
 }
 
-template <class Dot, class Panel = PlainPanel>
-void multiply_tiles(const Product& product, const std::byte* weights) {
-  constexpr bool kInteger = std::is_same_v<Dot, Int8Dot>;
-  constexpr std::array kFinish{&finish_tile<kInteger, Store::kReplace>,
-                               &finish_tile<kInteger, Store::kAdd>,
-                               &finish_tile<kInteger, Store::kGate>};
-  const PackedMatrix& matrix = product.matrix;
-  // Several tiles over one panel bring in the next between them.
-  const std::size_t tiles = divide_up(product.end - product.begin, kTileRows);
-  const std::size_t pairs = matrix.chunks * kChunkWords / 2;
-  Lookahead ahead{
-      matrix.panel(product.panel) + (tiles == 1 ? kPrefetchDistance : matrix.panel_bytes),
-      divide_up(matrix.panel_bytes, pairs * tiles)};
-  if (tiles == 1) ahead.stride = kPairBytes<Panel>;
+/// One panel's product. `staging` takes its scales, its zero points and, if need be, its codes.
+class PanelProduct {
+ public:
+  PanelProduct(const Product& product, float* staging)
+      : product_(product),
+        matrix_(product.matrix),
+        panel_(matrix_.panel(product.panel)),
+        chunks_(matrix_.kernel.chunks(matrix_.columns)),
+        tiles_(divide_up(product.end - product.begin, kTileRows)),
+        scales_(staging),
+        zero_points_(scales_ + matrix_.blocks * kPanelWidth) {
+    if (tiles_ == 1) prefetch(panel_ + kPrefetchDistance, matrix_.codes_offset);
+    widen_scales();
+  }
 
-  for (std::size_t first = product.begin; first < product.end; first += kTileRows) {
-    const std::size_t rows = std::min(kTileRows, product.end - first);
-    for (std::size_t row = first; row < first + rows; ++row) {
-      prefetch_to_write(product.output[row] + product.panel * kPanelWidth,
-                        kPanelWidth * sizeof(float));
+  /// For the kernels that have one sum for each output.
+  template <class Dot, class Reader = PlainPanel>
+  void run() {
+    read_once<Reader>([&]<class Actual>(const std::byte* codes) HWY_ATTR {
+      for_each_tile<Dot, Actual>(
+          [&](std::size_t first, std::size_t rows, Lookahead ahead, TileSums& sums) HWY_ATTR {
+            multiply_tile<Dot, Actual>(rows, left(first), codes, chunks_, ahead, sums);
+          });
+    });
+  }
+
+  template <class Dot, class Reader>
+  void run_scaled() {
+    constexpr std::size_t kGroupColumns = kGroupWords * (std::is_same_v<Dot, BFloat16Dot> ? 2 : 1);
+    const Format& format = matrix_.format;
+    const std::size_t columns = matrix_.kernel.segment;
+    Segments segments{.groups = groups(),
+                      .groups_each = columns / kGroupColumns,
+                      .per_block = divide_up(format.weights.block.columns, columns),
+                      .scales = scales_,
+                      .zero_points = format.weights.zero_points ? zero_points_ : nullptr,
+                      .scaled_input = scales_segments(format.activations),
+                      .count = divide_up(matrix_.columns, columns)};
+    const bool has_inputs = segments.scaled_input || format.weights.zero_points;
+    read_once<Reader>([&]<class Actual>(const std::byte* codes) HWY_ATTR {
+      for_each_tile<Dot, Actual>(
+          [&](std::size_t first, std::size_t rows, Lookahead ahead, TileSums& sums) HWY_ATTR {
+            if (has_inputs) segments.inputs = product_.input.segments + first * segments.count;
+            multiply_scaled_tile<Dot, Actual>(rows, left(first), codes, segments, ahead, sums);
+          });
+    });
+  }
+
+ private:
+  std::size_t groups() const { return chunks_ * kChunkWords / kGroupWords; }
+
+  const std::byte* left(std::size_t first) const {
+    return product_.input.tiles + tiled_offset(kTileRows, chunks_, first, 0);
+  }
+
+  void widen_scales() {
+    const Coding coding = matrix_.format.weights;
+    const float factor =
+        matrix_.outer_scale * (coding.element == Element::kFloat8 ? kFloat8Factor : 1);
+    const std::size_t count = matrix_.blocks * kPanelWidth;
+    const std::size_t bytes = unpacked_bytes(coding.scale);
+    for (std::size_t i = 0; i < count; i += kPanelWidth) {
+      const auto shared = [&]() HWY_ATTR {
+        const Words scale = hn::Set(kWords, reinterpret_cast<const Word*>(panel_)[i / kPanelWidth]);
+        return Step{scale, scale};
+      };
+      const Step scales =
+          matrix_.shares_scales() ? shared() : widen_step(coding.scale, panel_ + i * bytes);
+      store_step(times(scales, factor), scales_ + i);
+      if (!coding.zero_points) continue;
+      store_step(widen_step(Element::kInt8, panel_ + matrix_.zero_points_offset + i),
+                 zero_points_ + i);
     }
-    TileSums sums;
-    multiply_tile<Dot, Panel>(
-        rows, product.input.tiles + tiled_offset(kTileRows, matrix.chunks, first, 0), weights,
-        matrix.chunks, ahead, sums);
-    kFinish[static_cast<int>(product.store)](product, first, rows, sums);
-    ahead.start += pairs * ahead.stride;
+  }
+
+  /// Calls `use<Actual>(codes)`. One tile widens codes in its registers; several share a copy.
+  template <class Reader, class Use>
+  void read_once(const Use& use) {
+    const std::byte* codes = panel_ + matrix_.codes_offset;
+    if (tiles_ == 1 || matrix_.kernel.kind == Kernel::Kind::kFloat ||
+        std::is_same_v<Reader, PlainPanel>) {
+      return use.template operator()<Reader>(codes);
+    }
+    auto* widened = reinterpret_cast<std::byte*>(zero_points_ + matrix_.blocks * kPanelWidth);
+    widen_panel<Reader>(codes, groups(), widened);
+    use.template operator()<PlainPanel>(widened);
+  }
+
+  template <class Dot, class Reader, class Multiply>
+  void for_each_tile(const Multiply& multiply) {
+    constexpr bool kInteger = std::is_same_v<Dot, Int8Dot>;
+    constexpr std::array kFinish{&finish_tile<kInteger, Store::kReplace>,
+                                 &finish_tile<kInteger, Store::kAdd>,
+                                 &finish_tile<kInteger, Store::kGate>};
+    // One tile fetches a little ahead. Several bring in the next panel between them.
+    const std::size_t reads = chunks_ * kChunkWords / Reader::kReadWords;
+    Lookahead ahead{panel_ + matrix_.codes_offset + kPrefetchDistance, Reader::kReadBytes};
+    if (tiles_ > 1) {
+      ahead = {panel_ + matrix_.panel_bytes, divide_up(matrix_.panel_bytes, reads * tiles_)};
+    }
+
+    for (std::size_t first = product_.begin; first < product_.end; first += kTileRows) {
+      const std::size_t rows = std::min(kTileRows, product_.end - first);
+      for (std::size_t row = first; row < first + rows; ++row) {
+        prefetch_to_write(product_.output[row] + product_.panel * kPanelWidth,
+                          kPanelWidth * sizeof(float));
+      }
+      TileSums sums;
+      multiply(first, rows, ahead, sums);
+      kFinish[static_cast<int>(product_.store)](product_, scales_, first, rows, sums);
+      ahead.start += reads * ahead.stride;
+    }
+  }
+
+  const Product& product_;
+  const PackedMatrix& matrix_;
+  const std::byte* panel_;
+  std::size_t chunks_;
+  std::size_t tiles_;
+  float* scales_;
+  float* zero_points_;
+};
+
+template <class Dot>
+void run_scaled(Element weights, PanelProduct& product) {
+  switch (weights) {
+    case Element::kInt8:
+      return product.run_scaled<Dot, Int8Panel<Dot>>();
+    case Element::kFloat8:
+      return product.run_scaled<Dot, Float8Panel<Dot>>();
+    case Element::kInt4:
+      return product.run_scaled<Dot, NibblePanel<Dot, Element::kInt4>>();
+    default:
+      return product.run_scaled<Dot, NibblePanel<Dot, Element::kFloat4>>();
   }
 }
 
 }  // namespace
 
-void multiply_panel(const Product& product, std::byte* staging) {
-  const PackedMatrix& matrix = product.matrix;
-  const std::byte* weights = matrix.panel(product.panel);
-  switch (matrix.format.weights) {
-    case Element::kFloat32:
-      return multiply_tiles<Float32Dot>(product, weights);
-    case Element::kFloat16:
-      return multiply_tiles<Float32Dot, Float16Panel>(product, weights);
-    case Element::kBFloat16:
-      return multiply_tiles<BFloat16Dot>(product, weights);
-    case Element::kInt8:
-      return multiply_tiles<Int8Dot>(product, weights);
-    case Element::kInt4:
-      if (product.end - product.begin <= kTileRows) {
-        return multiply_tiles<Int8Dot, Int4Panel>(product, weights);
-      }
-      widen_panel(weights, matrix.chunks, staging);
-      return multiply_tiles<Int8Dot>(product, staging);
+void multiply_panel(const Product& product, float* staging) {
+  const Kernel& kernel = product.matrix.kernel;
+  const Element weights = product.matrix.format.weights.element;
+  PanelProduct panel(product, staging);
+  switch (kernel.kind) {
+    case Kernel::Kind::kFloat:
+      if (weights == Element::kFloat16) return panel.run<Float32Dot, Float16Panel>();
+      return weights == Element::kBFloat16 ? panel.run<BFloat16Dot>() : panel.run<Float32Dot>();
+    case Kernel::Kind::kInteger:
+      if (product.matrix.format.grids) return panel.run<Int8Dot, GridPanel>();
+      return weights == Element::kInt4 ? panel.run<Int8Dot, Int4Panel>() : panel.run<Int8Dot>();
+    case Kernel::Kind::kScaled:
+#if HWY_NATIVE_DOT_BF16
+      if (kernel.operand == Element::kBFloat16) return run_scaled<BFloat16Dot>(weights, panel);
+#endif
+      return run_scaled<Float32Dot>(weights, panel);
   }
 }
 
@@ -187,7 +218,7 @@ namespace assay::cpu {
 
 HWY_EXPORT(multiply_panel);
 
-void multiply(const Product& product, std::byte* staging) {
+void multiply(const Product& product, float* staging) {
   HWY_DYNAMIC_DISPATCH(multiply_panel)(product, staging);
 }
 

@@ -8,87 +8,131 @@
 namespace assay::cpu {
 namespace {
 
-/// One output's place in a panel.
-struct Lane {
-  std::byte* panel;
-  std::size_t index;
-  std::size_t width;
-};
-
-/// Spreads a row over the panel, one Unit to each step, with the bits of `flip` inverted.
-template <class Unit>
-void pack_units(std::span<const std::byte> row, Unit flip, Lane lane) {
-  Unit* destination = reinterpret_cast<Unit*>(lane.panel) + lane.index;
-  Unit unit = 0;
-  for (; row.size() >= sizeof unit; row = row.subspan(sizeof unit), destination += lane.width) {
-    std::memcpy(&unit, row.data(), sizeof unit);
-    *destination = unit ^ flip;
-  }
-  if (row.empty()) return;
-  unit = 0;
-  std::memcpy(&unit, row.data(), row.size());
-  *destination = unit ^ flip;
+/// The columns that have codes: whole chunks of activations.
+std::size_t padded_columns(const PackedMatrix& matrix) {
+  return round_up(matrix.columns, kChunkBytes / unpacked_bytes(matrix.kernel.operand));
 }
 
-void pack_int4(std::span<const std::int8_t> levels, const Grid* grids, Lane lane) {
-  const std::size_t lanes = lane.width / 2;
-  std::byte* next = lane.panel;
-  for (std::size_t group = 0; group < levels.size() / kGroup; ++group) {
-    reinterpret_cast<Grid*>(next)[lane.index % lanes * 2 + lane.index / lanes] = grids[group];
-    next += lane.width * sizeof(Grid);
-    for (std::size_t column = 0; column < kGroup; column += 2 * sizeof(Word)) {
-      Word words[2];
-      std::memcpy(words, &levels[group * kGroup + column], sizeof words);
-      reinterpret_cast<Word*>(next)[lane.index] = words[0] | words[1] << 4;
-      next += lane.width * sizeof(Word);
+/// Where one output's numbers lie in its panel. Its codes come in units of two or four bytes.
+class Lane {
+ public:
+  Lane(const PackedMatrix& matrix, std::size_t width, std::size_t index)
+      : matrix_(matrix), element_(matrix.format.weights.element), width_(width), index_(index) {}
+
+  Element scale_type() const {
+    return matrix_.shares_scales() ? Element::kFloat32 : matrix_.format.weights.scale;
+  }
+  std::size_t scale(std::size_t block) const {
+    return (matrix_.shares_scales() ? block : block * width_ + index_) *
+           unpacked_bytes(scale_type());
+  }
+  std::size_t zero_point(std::size_t block) const {
+    return matrix_.zero_points_offset + block * width_ + index_;
+  }
+  std::size_t grid(std::size_t group) const {
+    return matrix_.codes_offset + group * width_ * (sizeof(Grid) + kGridColumns / 2) +
+           (lane() * 2 + half()) * sizeof(Grid);
+  }
+
+  /// `codes` are unpacked, for padded_columns().
+  void write(std::span<const std::byte> codes, std::byte* panel) const {
+    for_each_unit([&]<class Unit>(std::size_t step, std::size_t offset, Unit flip) {
+      Unit unit[2];
+      if (nibbles()) {
+        std::memcpy(unit, &codes[step * sizeof unit], sizeof unit);
+        unit[0] = (unit[0] & kLowNibbles) | (unit[1] & kLowNibbles) << 4;
+      } else {
+        std::memcpy(unit, &codes[step * sizeof(Unit)], sizeof(Unit));
+      }
+      unit[0] ^= flip;
+      std::memcpy(panel + offset, unit, sizeof(Unit));
+    });
+  }
+
+  void read(const std::byte* panel, std::span<std::byte> codes) const {
+    for_each_unit([&]<class Unit>(std::size_t step, std::size_t offset, Unit flip) {
+      Unit unit[2];
+      std::memcpy(unit, panel + offset, sizeof(Unit));
+      unit[0] ^= flip;
+      if (nibbles()) {
+        unit[1] = unit[0] >> 4 & kLowNibbles;
+        unit[0] &= kLowNibbles;
+        std::memcpy(&codes[step * sizeof unit], unit, sizeof unit);
+      } else {
+        std::memcpy(&codes[step * sizeof(Unit)], unit, sizeof(Unit));
+      }
+    });
+    if (element_ != Element::kInt4) return;
+    for (std::byte& code : codes)
+      code = static_cast<std::byte>((std::to_integer<int>(code) ^ 8) - 8);
+  }
+
+ private:
+  static constexpr Word kLowNibbles = 0x0F0F0F0F;
+
+  bool nibbles() const { return bits_of(element_) == 4; }
+  std::size_t half() const { return index_ / (width_ / 2); }
+  std::size_t lane() const { return index_ % (width_ / 2); }
+
+  /// Calls `visit(step, offset, flip)`. Integers are stored unsigned, with the bits of `flip`
+  /// inverted.
+  template <class Visit>
+  void for_each_unit(const Visit& visit) const {
+    const Word flip = !is_integer(element_) ? 0 : nibbles() ? 0x88888888 : kStoredZeros;
+    if (nibbles() && matrix_.kernel.kind == Kernel::Kind::kScaled) {
+      for_each_unit<std::uint16_t>(lane() / 4 * 8 + half() * 4 + lane() % 4, flip, visit);
+    } else if (element_ == Element::kFloat16 || element_ == Element::kFloat8) {
+      for_each_unit<std::uint16_t>(index_, flip, visit);
+    } else {
+      for_each_unit<Word>(index_, flip, visit);
     }
   }
-}
 
-void pack_row(const Matrix& matrix, std::size_t row, Lane lane) {
-  const std::size_t columns = stored_columns(matrix.format, matrix.columns);
-  const auto integers = [&] { return std::span(matrix.integers).subspan(row * columns, columns); };
-  const auto floats = [&] {
-    const std::size_t row_bytes = matrix.floats.size() / matrix.rows;
-    return matrix.floats.subspan(row * row_bytes, row_bytes);
-  };
-  switch (matrix.format.weights) {
-    case Element::kInt4:
-      return pack_int4(integers(), &matrix.grids[row * columns / kGroup], lane);
-    case Element::kInt8:
-      return pack_units<Word>(std::as_bytes(integers()), kStoredZeros, lane);
-    case Element::kFloat16:
-      return pack_units<std::uint16_t>(floats(), 0, lane);
-    case Element::kBFloat16:
-    case Element::kFloat32:
-      return pack_units<Word>(floats(), 0, lane);
+  template <class Unit, class Visit>
+  void for_each_unit(std::size_t place, Word flip, const Visit& visit) const {
+    const std::size_t steps = padded_columns(matrix_) * bits_of(element_) / 8 / sizeof(Unit);
+    const std::size_t first = matrix_.codes_offset + place * sizeof(Unit);
+    const std::size_t stride = width_ * sizeof(Unit);
+    const std::size_t grid_bytes = matrix_.format.grids ? width_ * sizeof(Grid) : 0;
+    constexpr std::size_t kGridSteps = kGridColumns / 2 / sizeof(Unit);
+    for (std::size_t step = 0; step < steps; ++step) {
+      visit(step, first + step * stride + (step / kGridSteps + 1) * grid_bytes,
+            static_cast<Unit>(flip));
+    }
   }
-}
 
-template <class Unit>
-void unpack_units(const std::byte* panel, std::size_t lane, Unit flip, std::span<std::byte> row) {
-  const std::size_t width = tile_shape().panel_width;
-  for (std::size_t step = 0; step < row.size() / sizeof(Unit); ++step) {
-    const Unit unit = reinterpret_cast<const Unit*>(panel)[step * width + lane] ^ flip;
-    std::memcpy(&row[step * sizeof unit], &unit, sizeof unit);
-  }
-}
+  const PackedMatrix& matrix_;
+  Element element_;
+  std::size_t width_;
+  std::size_t index_;
+};
 
-std::size_t padded_columns(const PackedMatrix& matrix) {
-  return matrix.chunks * kChunkBytes * 8 / bits_of(matrix.format.activations);
+PackedMatrix lay_out(const Matrix& matrix, std::size_t width) {
+  const Coding& weights = matrix.format.weights;
+  PackedMatrix packed{.format = matrix.format,
+                      .kernel = kernel_for(matrix.format),
+                      .rows = matrix.rows,
+                      .columns = stored_columns(matrix.format, matrix.columns),
+                      .blocks = weights.quantized() ? matrix.blocks_in_row() : 0,
+                      .outer_scale = matrix.outer_scale};
+  const Lane first(packed, width, 0);
+  packed.zero_points_offset = first.scale(packed.blocks);
+  packed.codes_offset =
+      round_up(first.zero_point(weights.zero_points ? packed.blocks : 0), kCacheLine);
+  const std::size_t columns = padded_columns(packed);
+  packed.panel_bytes = matrix.format.grids
+                           ? first.grid(columns / kGridColumns)
+                           : packed.codes_offset + width * columns * bits_of(weights.element) / 8;
+  return packed;
 }
 
 }  // namespace
 
 PackedMatrix pack(const Matrix& matrix, std::span<const float> bias, Arena& arena,
                   WorkerPool& pool) {
-  const Format format = matrix.format;
   const std::size_t width = tile_shape().panel_width;
   const std::size_t panel_count = divide_up(matrix.rows, width);
-
-  PackedMatrix packed{.format = format, .rows = matrix.rows};
-  packed.chunks = chunks_for(format.activations, matrix.columns);
-  packed.panel_bytes = stored_bytes(format, width, padded_columns(packed));
+  PackedMatrix packed = lay_out(matrix, width);
   if (!bias.empty()) {
     auto* padded = reinterpret_cast<float*>(arena.allocate(panel_count * width * sizeof(float)));
     std::ranges::copy(bias, padded);
@@ -97,43 +141,49 @@ PackedMatrix pack(const Matrix& matrix, std::span<const float> bias, Arena& aren
   std::byte* panels = arena.allocate(panel_count * packed.panel_bytes);
   packed.panels = panels;
 
+  const Coding& weights = matrix.format.weights;
+  const std::size_t grids = matrix.grids.size() / matrix.rows;
   pool.for_each(panel_count, [&](std::size_t index, int /*worker*/) {
     std::byte* panel = panels + index * packed.panel_bytes;
-    const std::size_t first = index * width;
-    const std::size_t count = std::min(width, matrix.rows - first);
-    for (std::size_t i = 0; i < count; ++i) pack_row(matrix, first + i, {panel, i, width});
-    if (is_integer(format.weights)) {
-      std::copy_n(&matrix.scales[first], count,
-                  reinterpret_cast<float*>(panel + packed.panel_bytes) - width);
+    std::vector<std::byte> codes(padded_columns(packed) * unpacked_bytes(weights.element));
+    for (std::size_t row = index * width; row < std::min((index + 1) * width, matrix.rows); ++row) {
+      const Lane lane(packed, width, row % width);
+      std::ranges::copy(matrix.row(row), codes.begin());
+      lane.write(codes, panel);
+      const std::size_t first = matrix.first_block(row);
+      for (std::size_t block = 0; block < packed.blocks; ++block) {
+        narrow(lane.scale_type(), {&matrix.scales[first + block], 1}, panel + lane.scale(block));
+        if (!weights.zero_points) continue;
+        panel[lane.zero_point(block)] = static_cast<std::byte>(matrix.zero_points[first + block]);
+      }
+      for (std::size_t group = 0; group < grids; ++group) {
+        std::memcpy(panel + lane.grid(group), &matrix.grids[row * grids + group], sizeof(Grid));
+      }
     }
   });
   return packed;
 }
 
 std::vector<float> unpack_row(const PackedMatrix& matrix, std::size_t row) {
+  const Coding& weights = matrix.format.weights;
   const std::size_t width = tile_shape().panel_width;
   const std::byte* panel = matrix.panel(row / width);
-  const std::size_t lane = row % width;
-  Matrix single{.format = matrix.format, .rows = 1, .columns = padded_columns(matrix)};
-  std::vector<std::byte> floats;
-  switch (matrix.format.weights) {
-    case Element::kInt4:
-      fail("no method stores an embedding table in int4");
-    case Element::kInt8:
-      single.integers.resize(single.columns);
-      unpack_units(panel, lane, kStoredZeros, std::as_writable_bytes(std::span(single.integers)));
-      single.scales = {matrix.scales(row / width, width)[lane]};
-      break;
-    case Element::kFloat16:
-      floats.resize(matrix.panel_bytes / width);
-      unpack_units<std::uint16_t>(panel, lane, 0, floats);
-      break;
-    case Element::kBFloat16:
-    case Element::kFloat32:
-      floats.resize(matrix.panel_bytes / width);
-      unpack_units<Word>(panel, lane, 0, floats);
+  const Lane lane(matrix, width, row % width);
+
+  Matrix single{matrix.format, 1, matrix.columns};
+  single.codes.resize(padded_columns(matrix) * unpacked_bytes(weights.element));
+  lane.read(panel, single.codes);
+  single.outer_scale = matrix.outer_scale;
+  single.scales.resize(matrix.blocks);
+  for (std::size_t block = 0; block < matrix.blocks; ++block) {
+    widen(lane.scale_type(), panel + lane.scale(block), {&single.scales[block], 1});
+    if (!weights.zero_points) continue;
+    single.zero_points.push_back(static_cast<std::int8_t>(panel[lane.zero_point(block)]));
   }
-  single.floats = floats;
+  single.grids.resize(matrix.format.grids ? matrix.columns / kGridColumns : 0);
+  for (std::size_t group = 0; group < single.grids.size(); ++group) {
+    std::memcpy(&single.grids[group], panel + lane.grid(group), sizeof(Grid));
+  }
   return dequantize_row(single, 0);
 }
 

@@ -74,36 +74,35 @@ struct BFloat16Dot {
   }
 };
 
-/// A panel is read in groups of this many words, two words at a time.
+/// A panel is read in groups of this many words.
 inline constexpr std::size_t kGroupWords = 8;
 
-/// One word of each of a panel's outputs.
-struct Step {
-  Words low;
-  Words high;
-};
-
-/// Reads a panel that is stored as the instructions take it.
-struct PlainPanel {
-  static constexpr std::size_t kGroupBytes = kGroupWords * 2 * kVectorBytes;
+/// What the readers of panels share. Each has a `read(use)`, which takes kVectors vectors and calls
+/// `use` with the kReadWords steps that they hold.
+template <std::size_t kWordCount, std::size_t kVectors>
+struct Panel {
+  static constexpr std::size_t kReadWords = kWordCount;
+  static constexpr std::size_t kReadBytes = kVectors * kVectorBytes;
 
   const std::byte* next;
 
   HWY_INLINE void begin_group() {}
-  HWY_INLINE Step even() { return odd(); }
-  HWY_INLINE Step odd() {
-    next += 2 * kVectorBytes;
-    return {load_words(next - 2 * kVectorBytes), load_words(next - kVectorBytes)};
+  HWY_INLINE Words take() { return load_words(std::exchange(next, next + kVectorBytes)); }
+};
+
+/// Reads a panel that is stored as the instructions take it.
+struct PlainPanel : Panel<2, 4> {
+  template <class Use>
+  HWY_INLINE void read(const Use& use) {
+    use(Step{take(), take()});
+    use(Step{take(), take()});
   }
 };
 
-template <class Panel>
-inline constexpr std::size_t kPairBytes = Panel::kGroupBytes / (kGroupWords / 2);
-
-/// Memory to fetch while a tile computes, `stride` bytes further for each pair of words.
+/// Memory to fetch while a tile computes, `stride` bytes further for each read.
 struct Lookahead {
   const std::byte* start = nullptr;
-  std::size_t stride = kPairBytes<PlainPanel>;
+  std::size_t stride = PlainPanel::kReadBytes;
 };
 
 /// A tile's sums, as bits.
@@ -111,23 +110,47 @@ struct TileSums {
   HWY_ALIGN Word rows[kTileRows][kPanelWidth];
 };
 
-enum class Start { kZero, kResume };
-
-// Its arguments fit in registers: one passed in memory made each call wait for earlier stores,
-// which cost 8% of prefill.
-template <class Dot, class Panel, Start kStart, std::size_t kRows>
-HWY_NOINLINE void multiply_rows(const std::byte* left, const std::byte* right, std::size_t chunks,
-                                Lookahead lookahead, TileSums& out) {
-  Panel panel{right};
-  Step sums[kRows]{};  // On Arm, the implicit constructor is compiled for the wrong ISA.
-  HWY_UNROLL(12)
-  for (std::size_t row = 0; row < kRows; ++row) {
-    sums[row] = kStart == Start::kResume
-                    ? Step{load_words(out.rows[row]), load_words(out.rows[row] + kLanes)}
-                    : Step{hn::Zero(kWords), hn::Zero(kWords)};
+/// The sums while they are in registers.
+template <class Dot, class Reader, std::size_t kRows>
+struct RegisterTile {
+  HWY_INLINE RegisterTile(const std::byte* rows, const std::byte* right, Lookahead ahead)
+      : left(rows), lookahead(ahead) {
+    panel.next = right;
+    HWY_UNROLL(12)
+    for (Step& sum : sums) sum = {hn::Zero(kWords), hn::Zero(kWords)};
   }
 
-  const auto accumulate = [&](const std::byte* words, Step step) HWY_ATTR {
+  HWY_INLINE void load(const TileSums& held) {
+    HWY_UNROLL(12)
+    for (std::size_t row = 0; row < kRows; ++row) {
+      sums[row] = {load_words(held.rows[row]), load_words(held.rows[row] + kLanes)};
+    }
+  }
+
+  HWY_INLINE void store(TileSums& out) const {
+    HWY_UNROLL(12)
+    for (std::size_t row = 0; row < kRows; ++row) store_step(sums[row], out.rows[row]);
+  }
+
+  /// The panel must have been read up to group `first`.
+  HWY_INLINE void add_groups(std::size_t first, std::size_t end) {
+    for (std::size_t group = first; group < end; ++group) {
+      const std::byte* words =
+          left + tiled_offset(kTileRows, 0, 0, group * kGroupWords * sizeof(Word));
+      panel.begin_group();
+      HWY_UNROLL(1)
+      for (std::size_t read = 0; read < kGroupWords / Reader::kReadWords; ++read) {
+        prefetch(lookahead.start, Reader::kReadBytes);
+        lookahead.start += lookahead.stride;
+        panel.read([&](Step step) HWY_ATTR {
+          add_step(words, step);
+          words += sizeof(Word);
+        });
+      }
+    }
+  }
+
+  HWY_INLINE void add_step(const std::byte* words, Step step) {
     HWY_UNROLL(12)
     for (std::size_t row = 0; row < kRows; ++row) {
       Word word = 0;
@@ -135,33 +158,35 @@ HWY_NOINLINE void multiply_rows(const std::byte* left, const std::byte* right, s
       sums[row].low = Dot::add(sums[row].low, hn::Set(kWords, word), step.low);
       sums[row].high = Dot::add(sums[row].high, hn::Set(kWords, word), step.high);
     }
-  };
-  for (std::size_t group = 0; group < chunks * kChunkWords / kGroupWords; ++group) {
-    const std::byte* words =
-        left + tiled_offset(kTileRows, 0, 0, group * kGroupWords * sizeof(Word));
-    panel.begin_group();
-    HWY_UNROLL(1)
-    for (std::size_t pair = 0; pair < kGroupWords / 2; ++pair, words += 2 * sizeof(Word)) {
-      prefetch(lookahead.start, kPairBytes<Panel>);
-      lookahead.start += lookahead.stride;
-      accumulate(words, panel.even());
-      accumulate(words + sizeof(Word), panel.odd());
-    }
   }
 
-  HWY_UNROLL(12)
-  for (std::size_t row = 0; row < kRows; ++row) {
-    store_words(sums[row].low, out.rows[row]);
-    store_words(sums[row].high, out.rows[row] + kLanes);
-  }
+  // Braces, because on Arm the implicit constructors are compiled for the wrong ISA.
+  Step sums[kRows]{};
+  Reader panel{};
+  const std::byte* left;
+  Lookahead lookahead;
+};
+
+enum class Start { kZero, kResume };
+
+// Its arguments fit in registers: one passed in memory made each call wait for earlier stores,
+// which cost 8% of prefill.
+template <class Dot, class Reader, Start kStart, std::size_t kRows>
+HWY_NOINLINE HWY_FLATTEN void multiply_rows(const std::byte* left, const std::byte* right,
+                                            std::size_t chunks, Lookahead lookahead,
+                                            TileSums& out) {
+  RegisterTile<Dot, Reader, kRows> tile(left, right, lookahead);
+  if (kStart == Start::kResume) tile.load(out);
+  tile.add_groups(0, chunks * kChunkWords / kGroupWords);
+  tile.store(out);
 }
 
 /// Multiplies the first `rows` rows of a tile of the left operand by one panel.
-template <class Dot, class Panel = PlainPanel, Start kStart = Start::kZero>
+template <class Dot, class Reader = PlainPanel, Start kStart = Start::kZero>
 HWY_INLINE void multiply_tile(std::size_t rows, const std::byte* left, const std::byte* right,
                               std::size_t chunks, Lookahead lookahead, TileSums& out) {
   static constexpr auto kByRows = []<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
-    return std::array{&multiply_rows<Dot, Panel, kStart, kIndex + 1>...};
+    return std::array{&multiply_rows<Dot, Reader, kStart, kIndex + 1>...};
   }(std::make_index_sequence<kTileRows>());
   kByRows[rows - 1](left, right, chunks, lookahead, out);
 }

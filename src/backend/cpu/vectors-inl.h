@@ -61,6 +61,23 @@ HWY_INLINE Words load_words(const void* source) {
   return hn::BitCast(kWords, hn::Load(kU8, static_cast<const std::uint8_t*>(source)));
 }
 
+/// One word of each of a panel's outputs.
+struct Step {
+  Words low;
+  Words high;
+};
+
+HWY_INLINE void store_step(Step step, void* destination) {
+  store_words(step.low, destination);
+  store_words(step.high, static_cast<std::byte*>(destination) + kVectorBytes);
+}
+
+/// For words that are floats.
+HWY_INLINE Step times(Step step, float factor) {
+  return {hn::BitCast(kWords, hn::Mul(hn::BitCast(kF32, step.low), hn::Set(kF32, factor))),
+          hn::BitCast(kWords, hn::Mul(hn::BitCast(kF32, step.high), hn::Set(kF32, factor)))};
+}
+
 HWY_INLINE void prefetch(const void* start, std::size_t bytes) {
   for (std::size_t byte = 0; byte < bytes; byte += kCacheLine) {
     __builtin_prefetch(static_cast<const std::byte*>(start) + byte);

@@ -1,4 +1,4 @@
-#include "plan/tensor_match.h"
+#include "models/stored_weights.h"
 
 #include <fmt/ranges.h>
 
@@ -14,8 +14,6 @@ constexpr std::size_t kFaultsShown = 12;
 
 /// Older checkpoints store this table, which transformers also computes anew from the config.
 bool is_derived(std::string_view name) { return name.ends_with(".rotary_emb.inv_freq"); }
-
-}  // namespace
 
 std::vector<const StoredTensor*> match_tensors(std::span<const WeightSpec> weights,
                                                const Checkpoint& checkpoint,
@@ -53,6 +51,32 @@ std::vector<const StoredTensor*> match_tensors(std::span<const WeightSpec> weigh
   }
   refuse("{}: the weights do not match config.json; take both from the same model:\n  {}",
          folder.string(), fmt::join(faults, "\n  "));
+}
+
+}  // namespace
+
+StoredWeights::StoredWeights(const std::filesystem::path& folder, const Field& config,
+                             const Architecture& architecture,
+                             std::unique_ptr<const Checkpoint> checkpoint)
+    : checkpoint_(std::move(checkpoint)) {
+  if (!config["quantization_config"].is_null()) {
+    config["quantization_config"].reject(
+        "the checkpoint is already quantized; give the unquantized model and --quant_type");
+  }
+  const std::vector<WeightSpec> specs = architecture.weights();
+  std::vector<const StoredTensor*> tensors(specs.size());
+  if (checkpoint_) {
+    tensors = match_tensors(specs, *checkpoint_, folder);
+    data_type_ = *tensors.front()->element;
+  }
+  for (std::size_t i = 0; i < specs.size(); ++i) {
+    const auto twin = weights_.find(specs[i].tied_to);
+    weights_[specs[i].name] =
+        twin != weights_.end() && twin->second->tensor == tensors[i]
+            ? twin->second
+            : std::make_shared<StoredWeight>(
+                  unquantized(tensors[i] ? *tensors[i]->element : data_type_), tensors[i]);
+  }
 }
 
 }  // namespace assay

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <numeric>
+
+#include "backend/cpu/layout.h"
+#include "base/arithmetic.h"
+#include "quant/format.h"
+
+namespace assay::cpu {
+
+/// How a format is multiplied on the selected ISA. Every kind is exact but for float32 sums.
+struct Kernel {
+  enum class Kind {
+    kFloat,    ///< Nothing is quantized.
+    kInteger,  ///< Integers with a scale per row and per token: a whole sum stays in int32.
+    /// Any other format. Codes are widened to the operand, which holds them exactly, and summed one
+    /// *segment* at a time: a run of columns over which no scale changes.
+    kScaled,
+  };
+
+  Kind kind;
+  Element operand;  ///< What the instructions take: int8, bfloat16 or float32.
+  std::size_t segment = Block::kAll;
+
+  bool operator==(const Kernel&) const = default;
+
+  /// The chunks that `columns` activations take.
+  std::size_t chunks(std::size_t columns) const {
+    return divide_up(columns * unpacked_bytes(operand), kChunkBytes);
+  }
+};
+
+/// Whether each segment's sum needs the activations' scale. A code times an 8-bit scale is still
+/// exact in bfloat16, so those scales are applied beforehand.
+inline bool scales_segments(const Coding& activations) {
+  return activations.grouped() && !is_quantized(activations.scale);
+}
+
+inline Kernel kernel_for(const Format& format) {
+  const Coding& weights = format.weights;
+  const Coding& activations = format.activations;
+  if (!weights.quantized()) return {Kernel::Kind::kFloat, activations.element};
+
+  const auto plain_integer = [](const Coding& coding) {
+    return is_integer(coding.element) && !coding.grouped() && !coding.zero_points;
+  };
+  if (plain_integer(weights) && plain_integer(activations)) {
+    return {Kernel::Kind::kInteger, Element::kInt8};
+  }
+
+  std::size_t segment = weights.block.columns;
+  if (scales_segments(activations)) {
+    segment = std::gcd(weights.grouped() ? segment : 0, activations.block.columns);
+  }
+  const bool narrow = multiplies_bfloat16() && activations.element != Element::kFloat32;
+  return {Kernel::Kind::kScaled, narrow ? Element::kBFloat16 : Element::kFloat32, segment};
+}
+
+}  // namespace assay::cpu
