@@ -175,7 +175,7 @@ TEST(Plan, JudgesOtherPlatformsButDoesNotRunThem) {
   EXPECT_EQ(on(Platform::kMusa, "none").bits_per_weight(), 16);
   EXPECT_THAT([&] { logits_of(on(Platform::kMusa, "none")); }, refused_with("cpu alone"));
   EXPECT_THAT([&] { on(Platform::kMusa, "q8"); }, refused_with("q8", "musa", "none"));
-  EXPECT_THAT([&] { on(Platform::kCuda, "none"); }, refused_with("cuda", "use cpu"));
+  EXPECT_THAT([&] { on(Platform::kCuda, "q8"); }, refused_with("q8", "cuda", "fp8w8a8"));
 }
 
 TEST(Plan, RefusesACacheThatCannotFit) {
