@@ -1,21 +1,33 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 #include <vector>
 
 #include "quant/element.h"
 
 namespace assay {
 
-/// How a quantized cache stores keys and values.
+/// How a quantized cache stores values, and keys after their norm and RoPE.
+///
+/// Integers follow LightLLM: a group's scale is its largest magnitude over 127 or 7, rounded to
+/// bfloat16, and a code is the quotient cut toward zero. A head's last group may be partial.
+/// An fp8 code is the quotient rounded half to even, and saturates.
 struct CacheFormat {
   static constexpr std::size_t kStatic = 0;
 
   Element element;    ///< int8 or int4 in groups, or fp8 with static scales.
   std::size_t group;  ///< The dimensions of a head that share a scale, or kStatic.
 
+  bool grouped() const { return group != kStatic; }
   bool operator==(const CacheFormat&) const = default;
 };
+
+/// Refuses a format that cannot run. A group may have any size, even one larger than the head.
+void require_cache_format(CacheFormat format, std::size_t head_width);
+
+/// Such as "int8/8" or "fp8, static".
+std::string describe(CacheFormat format);
 
 /// One layer's static scales, for each key-value head: value = code * scale.
 struct CacheScales {
