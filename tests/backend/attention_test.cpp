@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <array>
+#include <map>
 #include <numeric>
 
 #include "backend/cpu/cpu_backend.h"
@@ -11,12 +13,36 @@
 namespace assay::testing {
 namespace {
 
+using Cache = std::optional<CacheFormat>;
+
 constexpr std::size_t kLayer = 1;
+constexpr CacheFormat kInt8{Element::kInt8, 8};
+constexpr CacheFormat kInt4{Element::kInt4, 8};
+constexpr CacheFormat kFloat8{Element::kFloat8, CacheFormat::kStatic};
+constexpr std::array<Cache, 4> kCaches{std::nullopt, kInt8, kInt4, kFloat8};
+
+std::string name_of(Cache cache) { return cache ? describe(*cache) : "unquantized"; }
+
+/// The plain definition of what a cache gives back for one head.
+void quantize_and_back(CacheFormat format, float static_scale, std::span<float> head) {
+  if (!format.grouped()) {
+    for (float& value : head) value = rounded(format.element, value / static_scale) * static_scale;
+    return;
+  }
+  for (std::size_t first = 0; first < head.size(); first += format.group) {
+    const std::span group = head.subspan(first, std::min(format.group, head.size() - first));
+    float largest = 0;
+    for (const float value : group) largest = std::max(largest, std::abs(value));
+    const float top = format.element == Element::kInt8 ? 127 : 7;
+    const float scale = rounded(Element::kBFloat16, largest / top);
+    for (float& value : group) value = std::trunc(value / scale) * scale;
+  }
+}
 
 /// One random sequence, with the plain definition of its attention.
 class Sequence {
  public:
-  Sequence(AttentionShape shape, std::size_t tokens, bool head_norms)
+  Sequence(AttentionShape shape, std::size_t tokens, bool head_norms, Cache cache = {})
       : tokens_(tokens),
         qkv_(normal_values(tokens * (shape.query_width() + 2 * shape.kv_width()), 1)) {
     spec_.shape = shape;
@@ -26,62 +52,116 @@ class Sequence {
       spec_.head_norms.push_back({{normal_values(shape.head_width, 2 + layer, 0.3F, 1), 1e-2F},
                                   {normal_values(shape.head_width, 9 + layer, 0.3F, 1), 1e-2F}});
     }
-    pages_.resize(spec_.cache.pages = divide_up(tokens, kPageTokens));
-    std::iota(pages_.rbegin(), pages_.rend(), 0);
+    spec_.cache = {divide_up(tokens, kPageTokens) + 1, cache};
+    // At 448 times these, a few values saturate.
+    for (unsigned layer = 0; cache == kFloat8 && layer < shape.layers; ++layer) {
+      spec_.cache_scales.push_back({normal_values(shape.kv_heads, 20 + layer, 1e-3F, 7e-3F),
+                                    normal_values(shape.kv_heads, 30 + layer, 1e-3F, 7e-3F)});
+    }
   }
 
-  /// Feeds the sequence in chunks, into pages that another sequence left full of NaN.
-  std::vector<float> run(std::size_t chunk, int threads) {
+  /// Feeds the sequence in chunks, into pages that another sequence left full of `stale`. After
+  /// each chunk, its last page is copied, and the sequence goes on in the copy.
+  std::vector<float> run(std::size_t chunk, int threads, float stale = NAN) {
     WorkerPool pool(threads);
     const auto attention = cpu::make_backend(pool)->load(spec_);
+    std::vector<PageId> pages(spec_.cache.pages);
+    std::iota(pages.rbegin(), pages.rend(), 0);
     std::vector<float> output(tokens_ * spec_.shape.query_width());
-    const auto feed = [&](std::vector<float>& qkv, std::size_t first, std::size_t count) {
-      const Batch batch{{}, {{static_cast<int>(first), static_cast<int>(count), 0, pages_}}};
-      attention->apply(kLayer, batch, Rows{qkv.data(), tokens_, width()}.slice(first, count),
-                       Attention::Queries::kAll,
-                       Rows{output.data(), tokens_, spec_.shape.query_width()}.slice(first, count));
+    const auto feed = [&](Rows qkv, std::size_t first, Attention::Queries queries) {
+      const Batch batch{{}, {{static_cast<int>(first), static_cast<int>(qkv.count), 0, pages}}};
+      attention->apply(
+          kLayer, batch, qkv, queries,
+          Rows{output.data(), tokens_, spec_.shape.query_width()}.slice(first, qkv.count));
     };
-    std::vector<float> poison(qkv_.size(), std::nanf(""));
-    feed(poison, 0, tokens_);
-    for (std::size_t first = 0; first < tokens_; first += chunk)
-      feed(qkv_, first, std::min(chunk, tokens_ - first));
+    std::vector<float> poison(qkv_.size(), stale);
+    feed({poison.data(), tokens_, width()}, 0, Attention::Queries::kOutputs);
+    for (std::size_t first = 0, end = 0; first < tokens_; first = end) {
+      end = std::min(first + chunk, tokens_);
+      feed({&qkv_[first * width()], end - first, width()}, first, Attention::Queries::kAll);
+      PageId& last = pages[(end - 1) / kPageTokens];
+      attention->copy_page(last, pages.back());
+      std::swap(last, pages.back());
+    }
     return output;
   }
 
-  void spoil_last_value() { qkv_.back() = INFINITY; }
+  /// A token's query, key and value heads.
+  std::span<float> head(std::size_t token, std::size_t index) {
+    return {&qkv_[token * width() + index * spec_.shape.head_width], spec_.shape.head_width};
+  }
 
-  std::vector<float> expected(std::size_t token) const {
+  void expect_the_plain_definition(std::initializer_list<std::size_t> tokens) {
+    const Context context = cached();
+    std::map<std::size_t, std::vector<float>> rows;
+    for (const std::size_t token : tokens) rows[token] = expected(context, token);
+    on_every_isa([&] {
+      const std::vector<float> output = run(tokens_, 2);
+      for (const auto& [token, row] : rows) {
+        // Values and weights are each rounded to bfloat16, by at most 2^-8; a mean of many is
+        // small.
+        const float tolerance = 0x1p-8F * (token < 32 ? 4 : 2);
+        EXPECT_THAT(std::span(output).subspan(token * row.size(), row.size()),
+                    ::testing::Pointwise(::testing::FloatNear(tolerance), row))
+            << token;
+      }
+    });
+  }
+
+ private:
+  struct Entry {
+    std::vector<float> key;
+    std::vector<float> value;
+  };
+  using Context = std::vector<std::vector<Entry>>;  ///< By key-value head, then position.
+
+  std::size_t width() const { return qkv_.size() / tokens_; }
+  const HeadNorms* norms() const {
+    return spec_.head_norms.empty() ? nullptr : &spec_.head_norms[kLayer];
+  }
+
+  Context cached() {
     const AttentionShape& shape = spec_.shape;
-    const HeadNorms* norms = spec_.head_norms.empty() ? nullptr : &spec_.head_norms[kLayer];
+    const CacheScales* scales = spec_.cache_scales.empty() ? nullptr : &spec_.cache_scales[kLayer];
+    Context context(shape.kv_heads);
+    for (std::size_t i = 0; i < shape.kv_heads; ++i) {
+      for (std::size_t token = 0; token < tokens_; ++token) {
+        const std::span value = head(token, shape.query_heads + shape.kv_heads + i);
+        Entry& entry = context[i].emplace_back(
+            positioned(token, shape.query_heads + i, norms() ? &norms()->key : nullptr),
+            std::vector(value.begin(), value.end()));
+        if (!spec_.cache.format) continue;
+        quantize_and_back(*spec_.cache.format, scales ? scales->keys[i] : 0, entry.key);
+        quantize_and_back(*spec_.cache.format, scales ? scales->values[i] : 0, entry.value);
+      }
+    }
+    return context;
+  }
+
+  std::vector<float> expected(const Context& context, std::size_t token) const {
+    const AttentionShape& shape = spec_.shape;
     std::vector<float> output(shape.query_width());
     for (std::size_t head = 0; head < shape.query_heads; ++head) {
-      const std::size_t key =
-          shape.query_width() + head / shape.queries_per_kv_head() * shape.head_width;
-      const auto query =
-          positioned(token, head * shape.head_width, norms ? &norms->query : nullptr);
+      const std::vector<Entry>& entries = context[head / shape.queries_per_kv_head()];
+      const auto query = positioned(token, head, norms() ? &norms()->query : nullptr);
       std::vector<double> weights(token + 1);
       for (std::size_t j = 0; j <= token; ++j) {
-        weights[j] = std::exp(dot(query, positioned(j, key, norms ? &norms->key : nullptr)) /
-                              std::sqrt(shape.head_width));
+        weights[j] = std::exp(dot(query, entries[j].key) / std::sqrt(shape.head_width));
       }
       const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
       for (std::size_t j = 0; j <= token; ++j) {
         for (std::size_t i = 0; i < shape.head_width; ++i) {
-          output[head * shape.head_width + i] +=
-              weights[j] / total * qkv_[j * width() + key + shape.kv_width() + i];
+          output[head * shape.head_width + i] += weights[j] / total * entries[j].value[i];
         }
       }
     }
     return output;
   }
 
- private:
-  std::size_t width() const { return qkv_.size() / tokens_; }
-
-  std::vector<float> positioned(std::size_t token, std::size_t column, const RmsNorm* norm) const {
+  std::vector<float> positioned(std::size_t token, std::size_t index, const RmsNorm* norm) const {
     const std::size_t half = spec_.shape.head_width / 2;
-    std::vector<float> head(&qkv_[token * width() + column],
-                            &qkv_[token * width() + column + 2 * half]);
+    const float* start = &qkv_[token * width() + index * 2 * half];
+    std::vector<float> head(start, start + 2 * half);
     if (norm) {
       const double rms = std::sqrt(dot(head, head) / static_cast<double>(2 * half) + norm->epsilon);
       for (std::size_t i = 0; i < 2 * half; ++i) head[i] *= norm->gain[i] / rms;
@@ -98,50 +178,60 @@ class Sequence {
   std::size_t tokens_;
   std::vector<float> qkv_;
   AttentionSpec spec_;
-  std::vector<PageId> pages_;
 };
 
 TEST(Attention, EqualsThePlainDefinition) {
-  constexpr std::size_t kTokens = 270;
   for (const AttentionShape shape :
        {AttentionShape{2, 6, 2, 64}, {2, 1, 1, 2}, {2, 7, 1, 20}, {2, 2, 2, 80}, {2, 1, 1, 256}}) {
-    SCOPED_TRACE(shape.head_width);
-    Sequence sequence(shape, kTokens,
-                      /*head_norms=*/shape.head_width > 64 || shape.query_heads == 7);
-    on_every_isa([&] {
-      const std::vector<float> output = sequence.run(kTokens, 2);
-      for (const std::size_t token : {0, 1, 31, 32, 63, 64, 255, 256, 269}) {
-        // Values and weights are each rounded to bfloat16, by at most 2^-8; a mean of many is
-        // small.
-        const float tolerance = 0x1p-8F * (token < 32 ? 4 : 2);
-        const auto row =
-            std::span(output).subspan(token * shape.query_width(), shape.query_width());
-        EXPECT_THAT(row,
-                    ::testing::Pointwise(::testing::FloatNear(tolerance), sequence.expected(token)))
-            << token;
-      }
-    });
+    for (const Cache cache : kCaches) {
+      SCOPED_TRACE(fmt::format("width {}, {}", shape.head_width, name_of(cache)));
+      Sequence(shape, 270, /*head_norms=*/shape.head_width > 64 || shape.query_heads == 7, cache)
+          .expect_the_plain_definition({0, 1, 31, 32, 63, 64, 255, 256, 269});
+    }
   }
 }
 
-TEST(Attention, AValueThatOverflowedIsNotHidden) {
-  Sequence sequence({2, 1, 1, 4}, 2, /*head_norms=*/false);
-  sequence.spoil_last_value();
-  on_every_isa([&] {
-    const std::vector<float> output = sequence.run(2, 1);
-    EXPECT_TRUE(std::isfinite(output.front()));
-    EXPECT_TRUE(std::isnan(output.back()));
-  });
+TEST(Attention, GroupsMayHaveAnySize) {
+  for (const Element element : {Element::kInt8, Element::kInt4}) {
+    for (const std::size_t width : {6, 40, 254}) {
+      for (const std::size_t group : {1, 3, 16, 32, 128, 1000}) {
+        const CacheFormat format{element, group};
+        SCOPED_TRACE(fmt::format("width {}, {}", width, describe(format)));
+        Sequence({2, 1, 1, width}, 35, /*head_norms=*/false, format)
+            .expect_the_plain_definition({0, 1, 2, 7, 34});
+      }
+    }
+  }
 }
 
-TEST(Attention, BitsDoNotDependOnChunksOrThreads) {
-  Sequence sequence({2, 5, 1, 20}, 530, /*head_norms=*/true);
-  on_every_isa([&] {
-    const std::vector<float> whole = sequence.run(530, 1);
-    EXPECT_EQ(sequence.run(1, 1), whole);
-    EXPECT_EQ(sequence.run(7, 2), whole);
-    EXPECT_EQ(sequence.run(101, 3), whole);
-  });
+TEST(Attention, AKeyOrValueThatOverflowedIsNotHidden) {
+  for (const Cache cache : kCaches) {
+    for (const std::size_t head : {1, 2}) {
+      for (const float fault : {INFINITY, -INFINITY, NAN}) {
+        SCOPED_TRACE(fmt::format("{} in head {}, {}", fault, head, name_of(cache)));
+        Sequence sequence({2, 1, 1, 4}, 2, /*head_norms=*/false, cache);
+        sequence.head(1, head).back() = fault;
+        on_every_isa([&] {
+          const std::vector<float> output = sequence.run(2, 1);
+          EXPECT_TRUE(std::isfinite(output.front()));
+          EXPECT_TRUE(std::isnan(output.back()));
+        });
+      }
+    }
+  }
+}
+
+TEST(Attention, BitsDoNotDependOnChunksThreadsOrAPagesLastOwner) {
+  for (const Cache cache : kCaches) {
+    SCOPED_TRACE(name_of(cache));
+    Sequence sequence({2, 5, 1, 20}, 530, /*head_norms=*/true, cache);
+    on_every_isa([&] {
+      const std::vector<float> whole = sequence.run(530, 1, 0);
+      EXPECT_EQ(sequence.run(1, 1, -9e37F), whole);
+      EXPECT_EQ(sequence.run(7, 2, NAN), whole);
+      EXPECT_EQ(sequence.run(101, 3, -1), whole);
+    });
+  }
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backend/cpu/attention_kernels.h"
+#include "backend/cpu/kv_store.h"
 
 namespace assay::cpu {
 namespace {
@@ -17,7 +18,10 @@ constexpr std::size_t kMaxSplitFloats = 4 << 20;
 class CpuAttention final : public Attention {
  public:
   CpuAttention(AttentionSpec spec, WorkerPool& pool)
-      : spec_(std::move(spec)), pool_(pool), cache_(spec_.shape, spec_.cache.pages) {}
+      : spec_(std::move(spec)),
+        pool_(pool),
+        cache_(spec_.shape, spec_.cache),
+        staging_(pool.size() * staging_bytes(cache_.layout())) {}
 
   void apply(std::size_t layer, const Batch& batch, Rows qkv, Queries queries,
              Rows output) override {
@@ -37,8 +41,12 @@ class CpuAttention final : public Attention {
       output_row += queried;
     }
 
-    const AttentionPass pass{spec_.shape, cache_, layer,
+    const bool is_static = spec_.cache.format && !spec_.cache.format->grouped();
+    const AttentionPass pass{spec_.shape,
+                             cache_,
+                             layer,
                              spec_.head_norms.empty() ? nullptr : &spec_.head_norms[layer],
+                             is_static ? &spec_.cache_scales[layer] : nullptr,
                              rope_.data()};
     pool_.for_each(runs_.size(), [&](std::size_t run, int /*worker*/) {
       store_keys_and_values(pass, runs_[run]);
@@ -88,8 +96,11 @@ class CpuAttention final : public Attention {
   }
 
   std::size_t spans_of(const QueryBlock& block) const {
-    return (block.run.position + block.locate(spec_.shape, block.count - 1).token) / kSpanTokens +
-           1;
+    return divide_up(block.end(spec_.shape), kSpanTokens);
+  }
+
+  std::byte* staging_of(int worker) {
+    return staging_.data() + worker * staging_bytes(cache_.layout());
   }
 
   bool worth_splitting() const {
@@ -108,7 +119,7 @@ class CpuAttention final : public Attention {
     float* partials = scratch(partials_, pool_.size() * floats);
     pool_.for_each(blocks_.size(), [&](std::size_t index, int worker) {
       const QueryBlock& block = blocks_[index];
-      attend(pass, block, 0, spans_of(block), partials + worker * floats);
+      attend(pass, block, 0, spans_of(block), partials + worker * floats, staging_of(worker));
       finish_attention(pass, block, 1, partials + worker * floats);
     });
   }
@@ -123,10 +134,10 @@ class CpuAttention final : public Attention {
       starts_.push_back(starts_.back() + spans * blocks_[block].count * stride);
     }
     float* partials = scratch(partials_, starts_.back());
-    pool_.for_each(pieces_.size(), [&](std::size_t index, int /*worker*/) {
+    pool_.for_each(pieces_.size(), [&](std::size_t index, int worker) {
       const auto [block, span] = pieces_[index];
       attend(pass, blocks_[block], span, span + 1,
-             partials + starts_[block] + span * blocks_[block].count * stride);
+             partials + starts_[block] + span * blocks_[block].count * stride, staging_of(worker));
     });
     pool_.for_each(blocks_.size(), [&](std::size_t block, int /*worker*/) {
       finish_attention(pass, blocks_[block], spans_of(blocks_[block]), partials + starts_[block]);
@@ -136,6 +147,7 @@ class CpuAttention final : public Attention {
   AttentionSpec spec_;
   WorkerPool& pool_;
   KvCache cache_;
+  AlignedVector<std::byte> staging_;
   std::vector<float> rope_;
 
   // Kept between calls for their memory alone.

@@ -8,79 +8,14 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/attention_kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backend/cpu/tile-inl.h"
+#include "backend/cpu/kv_reader-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace assay::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr std::size_t kMaxWidth = AttentionShape::kMaxHeadWidth;
 constexpr std::size_t kChunkPairs = 2 * kChunkWords;  ///< 16-bit values in a chunk.
-constexpr std::size_t kValuePanelBytes = kPageTokens * kPanelWidth * sizeof(hwy::bfloat16_t);
 constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
-
-/// Normalizes a query or key, encodes its position, and rounds it to int16. Returns the scale.
-float encode_head(const AttentionPass& pass, const float* head, const RmsNorm* norm,
-                  std::size_t position, Word* words) {
-  constexpr float kLength = 32760;  // Rounding cannot take a value past 32767.
-  const std::size_t half = pass.shape.head_width / 2;
-  const std::size_t padded = round_up(half, kChunkWords);
-  const float* angles = pass.rope + position * 2 * half;
-  const Floats rms = hn::Set(kF32, norm ? inverse_rms(head, 2 * half, norm->epsilon) : 1);
-  const auto load = [&](std::size_t start, std::size_t i) HWY_ATTR {
-    const Floats values = load_padded(head + start, i, half);
-    return norm ? hn::Mul(hn::Mul(values, rms), load_padded(&norm->gain[start], i, half)) : values;
-  };
-
-  HWY_ALIGN float turned[kMaxWidth];
-  for (std::size_t i = 0; i < padded; i += kLanes) {
-    const Floats x = load(0, i);
-    const Floats y = load(half, i);
-    const Floats cosine = load_padded(angles, i, half);
-    const Floats sine = load_padded(angles + half, i, half);
-    hn::Store(hn::NegMulAdd(y, sine, hn::Mul(x, cosine)), kF32, turned + i);
-    hn::Store(hn::MulAdd(x, sine, hn::Mul(y, cosine)), kF32, turned + padded + i);
-  }
-  // The floor lies above any value whose square underflows.
-  const float scale = std::max(std::sqrt(sum_of_squares(turned, 2 * padded)), 1e-15F) / kLength;
-  const Floats inverse = hn::Set(kF32, 1 / scale);
-  for (std::size_t i = 0; i < padded; i += kLanes) {
-    const Ints x = round_to_int(hn::Mul(hn::Load(kF32, turned + i), inverse));
-    const Ints y = round_to_int(hn::Mul(hn::Load(kF32, turned + padded + i), inverse));
-    store_words(hn::OrAnd(hn::ShiftLeft<16>(y), x, hn::Set(kI32, 0xFFFF)), words + i);
-  }
-  return scale;
-}
-
-void store_key(const Word* words, std::size_t count, std::size_t slot, std::byte* keys) {
-  Word* lane =
-      reinterpret_cast<Word*>(keys) + slot / kPanelWidth * count * kPanelWidth + slot % kPanelWidth;
-  for (std::size_t i = 0; i < count; ++i) lane[i * kPanelWidth] = words[i];
-}
-
-/// What a page's last owner left is weighted by zero, which must give zero. So a value that is not
-/// finite is stored as zero, and false is returned for the key's scale to carry the fault instead.
-bool store_value(const float* value, std::size_t width, std::size_t slot, std::byte* values) {
-  const hn::Rebind<hwy::bfloat16_t, hn::ScalableTag<float>> narrow;
-  const hn::RebindToUnsigned<decltype(narrow)> narrow_bits;
-  const Floats limit = hn::Set(kF32, 1e38F);
-  bool all_finite = true;
-  for (std::size_t i = 0; i < width; i += kLanes) {
-    const Floats raw = load_padded(value, i, width);
-    const auto is_finite = hn::Lt(hn::Abs(raw), limit);
-    all_finite &= hn::AllTrue(kF32, is_finite);
-    const Floats finite = hn::IfThenElseZero(is_finite, raw);
-    const Words bits =
-        hn::PromoteTo(kWords, hn::BitCast(narrow_bits, hn::DemoteTo(narrow, finite)));
-    std::byte* pair = values + i / kPanelWidth * kValuePanelBytes +
-                      (slot / 2 * kPanelWidth + i % kPanelWidth) * sizeof(Word);
-    store_words(slot % 2 == 0
-                    ? bits
-                    : hn::OrAnd(hn::ShiftLeft<16>(bits), load_words(pair), hn::Set(kWords, 0xFFFF)),
-                pair);
-  }
-  return all_finite;
-}
 
 /// The weights 2^(score - maximum) of some positions add up to `total`.
 struct Mass {
@@ -120,8 +55,11 @@ struct Partial {
 /// A block's attention, one tile of queries and one span of the context at a time.
 class BlockAttention {
  public:
-  BlockAttention(const AttentionPass& pass, const QueryBlock& block)
-      : pass_(pass), block_(block), chunks_(KvCache::head_chunks(pass.shape)) {
+  BlockAttention(const AttentionPass& pass, const QueryBlock& block, std::byte* staging)
+      : pass_(pass),
+        block_(block),
+        chunks_(pass.cache.layout().chunks),
+        cache_(pass, block, staging) {
     const AttentionShape& shape = pass.shape;
     const float to_base2 =
         std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(shape.head_width));
@@ -133,10 +71,11 @@ class BlockAttention {
     for (std::size_t query = 0; query < block.count; ++query) {
       const auto [token, column] = block.locate(shape, query);
       ends_[query] = block.run.position + token + 1;
+      const TurnedHead head(pass, block.run.qkv[token] + column,
+                            pass.norms ? &pass.norms->query : nullptr, ends_[query] - 1);
+      query_scales_[query] = to_base2 * head.scale();
       HWY_ALIGN Word words[kMaxWidth / 2];
-      query_scales_[query] = to_base2 * encode_head(pass, block.run.qkv[token] + column,
-                                                    pass.norms ? &pass.norms->query : nullptr,
-                                                    ends_[query] - 1, words);
+      head.round_to_words(words);
       for (std::size_t chunk = 0; chunk < chunks_; ++chunk) {
         std::memcpy(queries_ + tiled_offset(kTileRows, chunks_, query, chunk * kChunkBytes),
                     words + chunk * kChunkWords, kChunkBytes);
@@ -182,22 +121,17 @@ class BlockAttention {
     return sums_[column / kPanelWidth].rows[row] + column % kPanelWidth;
   }
 
-  KvCache::Head page_at(std::size_t position) const {
-    return pass_.cache.at(block_.run.pages[position / kPageTokens], pass_.layer, block_.kv_head);
-  }
-
-  // The first tile fetches a span's values while it reads the keys, and the next span's keys while
-  // it reads the values. The other tiles find both in the cache.
-
   void score(const Tile& tile) {
     const std::byte* queries = queries_ + tiled_offset(kTileRows, chunks_, tile.first, 0);
-    for (std::size_t i = 0; i < tile.positions; i += kPanelWidth) {
-      const KvCache::Head page = page_at(tile.start + i);
-      const std::size_t offset = i % kPageTokens * chunks_ * kChunkBytes;
-      multiply_tile<Int16Dot>(tile.rows, queries, page.keys + offset, chunks_,
-                              {(tile.first == 0 ? page.values : page.keys) + offset},
-                              sums_[i / kPanelWidth]);
-      std::copy_n(page.key_scales + i % kPageTokens, kPanelWidth, key_scales_ + i);
+    for (std::size_t i = 0; i < tile.positions; i += kPageTokens) {
+      const PageOperand keys = cache_.keys(tile.start + i);
+      const std::size_t slots = std::min<std::size_t>(kPageTokens, tile.positions - i);
+      for (std::size_t slot = 0; slot < slots; slot += kPanelWidth) {
+        const std::size_t offset = slot * chunks_ * kChunkBytes;
+        multiply_tile<Int16Dot>(tile.rows, queries, keys.start + offset, chunks_,
+                                keys.ahead_at(offset), sums_[(i + slot) / kPanelWidth]);
+      }
+      std::copy_n(cache_.key_scales(tile.start + i), kPageTokens, key_scales_ + i);
     }
   }
 
@@ -244,17 +178,14 @@ class BlockAttention {
       std::memset(sums_[panel].rows, 0, tile.rows * kPanelWidth * sizeof(Word));
     }
     for (std::size_t i = 0; i < tile.positions; i += kPageTokens) {
-      const std::byte* values = page_at(tile.start + i).values;
-      const std::size_t next = tile.start + i + kSpanTokens;
-      const std::byte* ahead =
-          tile.first == 0 && next < ends_[block_.count - 1] ? page_at(next).keys : values;
+      const PageOperand values = cache_.values(tile.start + i);
       const std::size_t chunks =
           std::min<std::size_t>(kPageTokens, tile.positions - i) / kChunkPairs;
       for (std::size_t column = 0; column < chunks_ * kChunkPairs; column += kPanelWidth) {
-        const std::size_t offset = column / kPanelWidth * kValuePanelBytes;
+        const std::size_t offset = column / kPanelWidth * kValuePanelSteps * kStepBytes;
         multiply_tile<BFloat16Dot, PlainPanel, Start::kResume>(
-            tile.rows, weights_ + tiled_offset(kTileRows, 0, 0, 2 * i), values + offset, chunks,
-            {ahead + offset}, sums_[column / kPanelWidth]);
+            tile.rows, weights_ + tiled_offset(kTileRows, 0, 0, 2 * i), values.start + offset,
+            chunks, values.ahead_at(offset), sums_[column / kPanelWidth]);
       }
     }
   }
@@ -268,31 +199,14 @@ class BlockAttention {
   const AttentionPass& pass_;
   const QueryBlock& block_;
   std::size_t chunks_;
+  CacheReader cache_;
 };
 
 }  // namespace
 
-void store_run(const AttentionPass& pass, const TokenRun& run) {
-  const AttentionShape& shape = pass.shape;
-  for (std::size_t head = 0; head < shape.kv_heads; ++head) {
-    for (std::size_t token = 0; token < run.qkv.count; ++token) {
-      const std::size_t position = run.position + token;
-      const std::size_t slot = position % kPageTokens;
-      const KvCache::Head page = pass.cache.at(run.pages[position / kPageTokens], pass.layer, head);
-      const float* key = run.qkv[token] + shape.query_width() + head * shape.head_width;
-      HWY_ALIGN Word words[kMaxWidth / 2];
-      const float scale =
-          encode_head(pass, key, pass.norms ? &pass.norms->key : nullptr, position, words);
-      store_key(words, KvCache::head_chunks(shape) * kChunkWords, slot, page.keys);
-      const bool finite = store_value(key + shape.kv_width(), shape.head_width, slot, page.values);
-      page.key_scales[slot] = finite ? scale : std::numeric_limits<float>::quiet_NaN();
-    }
-  }
-}
-
 void attend_spans(const AttentionPass& pass, const QueryBlock& block, std::size_t first_span,
-                  std::size_t end_span, float* partials) {
-  BlockAttention attention(pass, block);
+                  std::size_t end_span, float* partials, std::byte* staging) {
+  BlockAttention attention(pass, block, staging);
   for (std::size_t query = 0; query < block.count; ++query) {
     Partial{partials + query * partial_floats(pass.shape)}.clear(pass.shape.head_width);
   }
@@ -315,9 +229,10 @@ void write_outputs(const AttentionPass& pass, const QueryBlock& block, std::size
                   [&](std::size_t i) HWY_ATTR { return hn::Load(kF32, next.values() + i); });
     }
     const auto [token, column] = block.locate(pass.shape, query);
-    const Floats inverse = hn::Set(kF32, 1 / whole.mass().total);
+    const Floats scale =
+        hn::Set(kF32, common_value_scale(pass, block.kv_head) / whole.mass().total);
     for (std::size_t i = 0; i < width; i += kLanes) {
-      store_clipped(hn::Mul(hn::Load(kF32, whole.values() + i), inverse),
+      store_clipped(hn::Mul(hn::Load(kF32, whole.values() + i), scale),
                     block.output[token] + column, i, width);
     }
   }
@@ -329,17 +244,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace assay::cpu {
 
-HWY_EXPORT(store_run);
 HWY_EXPORT(attend_spans);
 HWY_EXPORT(write_outputs);
 
-void store_keys_and_values(const AttentionPass& pass, const TokenRun& run) {
-  HWY_DYNAMIC_DISPATCH(store_run)(pass, run);
-}
-
 void attend(const AttentionPass& pass, const QueryBlock& block, std::size_t first_span,
-            std::size_t end_span, float* partials) {
-  HWY_DYNAMIC_DISPATCH(attend_spans)(pass, block, first_span, end_span, partials);
+            std::size_t end_span, float* partials, std::byte* staging) {
+  HWY_DYNAMIC_DISPATCH(attend_spans)(pass, block, first_span, end_span, partials, staging);
 }
 
 void finish_attention(const AttentionPass& pass, const QueryBlock& block, std::size_t pieces,

@@ -1,38 +1,14 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 
-#include "backend/cpu/kv_cache.h"
+#include "backend/cpu/attention_pass.h"
 
 namespace assay::cpu {
 
 /// The context is cut at multiples of this absolute position. Each span gets a softmax of its own
 /// and the spans are merged in order, so neither chunking nor threads can change a result.
 inline constexpr std::size_t kSpanTokens = 256;
-
-/// One layer's attention over one batch.
-struct AttentionPass {
-  const AttentionShape& shape;
-  const KvCache& cache;
-  std::size_t layer;
-  const HeadNorms* norms;  ///< May be null.
-  const float* rope;       ///< For each position, head_width / 2 cosines and as many sines.
-};
-
-/// Consecutive tokens of one sequence.
-struct TokenRun {
-  std::span<const PageId> pages;
-  std::size_t position;  ///< Of the first.
-  Rows qkv;
-
-  TokenRun slice(std::size_t first, std::size_t count) const {
-    return {pages, position + first, qkv.slice(first, count)};
-  }
-};
-
-/// Runs that are stored at the same time must not share a pair of positions.
-void store_keys_and_values(const AttentionPass& pass, const TokenRun& run);
 
 /// Queries that read the same keys and values, and so share each read of them. The run's queries
 /// for `kv_head` are numbered token by token; these are `count` of them from `first`.
@@ -54,16 +30,25 @@ struct QueryBlock {
     return {(first + query) / group,
             (kv_head * group + (first + query) % group) * shape.head_width};
   }
+  /// The last query sees the positions before this.
+  std::size_t end(const AttentionShape& shape) const {
+    return run.position + locate(shape, count - 1).token + 1;
+  }
 };
 
 /// The floats that hold one query's attention over some spans, before its normalisation.
 inline std::size_t partial_floats(const AttentionShape& shape) {
-  return (2 * KvCache::head_chunks(shape) + 1) * kChunkWords;
+  return (2 * HeadLayout::chunks_for(shape.head_width) + 1) * kChunkWords;
+}
+
+/// What attend() needs to widen a span of the cache.
+inline std::size_t staging_bytes(const HeadLayout& layout) {
+  return layout.format ? kSpanTokens / kPageTokens * 2 * layout.operand_bytes() : 0;
 }
 
 /// Writes each query's partial result over spans [first_span, end_span).
 void attend(const AttentionPass& pass, const QueryBlock& block, std::size_t first_span,
-            std::size_t end_span, float* partials);
+            std::size_t end_span, float* partials, std::byte* staging);
 
 /// Merges the results of `pieces` calls of attend(), stored one after another, into the output.
 /// Each call but the first must have covered one span.

@@ -30,8 +30,8 @@ std::unique_ptr<Backend> make_backend(WorkerPool& pool) {
   return std::make_unique<CpuBackend>(pool);
 }
 
-std::size_t cache_page_bytes(const AttentionShape& shape, std::optional<CacheFormat> /*format*/) {
-  return KvCache::page_bytes(shape);
+std::size_t cache_page_bytes(const AttentionShape& shape, std::optional<CacheFormat> format) {
+  return KvCache::page_bytes(shape, format);
 }
 
 }  // namespace assay::cpu
