@@ -174,10 +174,11 @@ void encode_rows(const Encoding& encoding, Rows input, std::size_t begin, std::s
       output.scales[row] = write_integers(encoding, values, chunks, destination);
       continue;
     }
-    output.scales[row].scale =
-        kernel.kind == Kernel::Kind::kScaled
-            ? round_operands(encoding, values, output.segments + row * encoding.segments)
-            : 1;
+    const std::size_t segment =
+        encoding.segments == 0 ? 0 : (row - row % kTileRows) * encoding.segments + row % kTileRows;
+    output.scales[row].scale = kernel.kind == Kernel::Kind::kScaled
+                                   ? round_operands(encoding, values, output.segments + segment)
+                                   : 1;
     write_floats(kernel.operand, values, chunks, destination);
   }
 }

@@ -48,7 +48,7 @@ struct SegmentInput {
 struct EncodedRows {
   std::byte* tiles = nullptr;
   RowScale* scales = nullptr;
-  SegmentInput* segments = nullptr;  ///< [row][segment]
+  SegmentInput* segments = nullptr;  ///< [tile][segment][row of the tile]
 };
 
 /// Encodes rows [begin, end).

@@ -88,9 +88,8 @@ class PanelProduct {
                       .per_block = divide_up(format.weights.block.columns, columns),
                       .scales = scales_,
                       .zero_points = format.weights.zero_points ? zero_points_ : nullptr,
-                      .scaled_input = scales_segments(format.activations),
                       .count = divide_up(matrix_.columns, columns)};
-    const bool has_inputs = segments.scaled_input || format.weights.zero_points;
+    const bool has_inputs = scales_segments(format.activations) || format.weights.zero_points;
     read_once<Reader>([&]<class Actual>(const std::byte* codes) HWY_ATTR {
       for_each_tile<Dot, Actual>(
           [&](std::size_t first, std::size_t rows, Lookahead ahead, TileSums& sums) HWY_ATTR {

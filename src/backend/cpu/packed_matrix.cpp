@@ -36,13 +36,14 @@ class Lane {
 
   /// `codes` are unpacked, for padded_columns().
   void write(std::span<const std::byte> codes, std::byte* panel) const {
-    for_each_unit([&]<class Unit>(std::size_t step, std::size_t offset, Unit flip) {
+    for_each_unit([source = codes.data(), panel, halves = nibbles()]<class Unit>(
+                      std::size_t step, std::size_t offset, Unit flip) {
       Unit unit[2];
-      if (nibbles()) {
-        std::memcpy(unit, &codes[step * sizeof unit], sizeof unit);
+      if (halves) {
+        std::memcpy(unit, source + step * sizeof unit, sizeof unit);
         unit[0] = (unit[0] & kLowNibbles) | (unit[1] & kLowNibbles) << 4;
       } else {
-        std::memcpy(unit, &codes[step * sizeof(Unit)], sizeof(Unit));
+        std::memcpy(unit, source + step * sizeof(Unit), sizeof(Unit));
       }
       unit[0] ^= flip;
       std::memcpy(panel + offset, unit, sizeof(Unit));
@@ -77,7 +78,7 @@ class Lane {
   /// Calls `visit(step, offset, flip)`. Integers are stored unsigned, with the bits of `flip`
   /// inverted.
   template <class Visit>
-  void for_each_unit(const Visit& visit) const {
+  void for_each_unit(Visit visit) const {
     const Word flip = !is_integer(element_) ? 0 : nibbles() ? 0x88888888 : kStoredZeros;
     if (nibbles() && matrix_.kernel.kind == Kernel::Kind::kScaled) {
       for_each_unit<std::uint16_t>(lane() / 4 * 8 + half() * 4 + lane() % 4, flip, visit);
@@ -89,7 +90,7 @@ class Lane {
   }
 
   template <class Unit, class Visit>
-  void for_each_unit(std::size_t place, Word flip, const Visit& visit) const {
+  void for_each_unit(std::size_t place, Word flip, Visit visit) const {
     const std::size_t steps = padded_columns(matrix_) * bits_of(element_) / 8 / sizeof(Unit);
     const std::size_t first = matrix_.codes_offset + place * sizeof(Unit);
     const std::size_t stride = width_ * sizeof(Unit);

@@ -17,7 +17,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace assay::cpu::HWY_NAMESPACE {
 
-// Rows are aligned, and padded with zeros to whole vectors.
+// A row is aligned and padded with zeros to whole vectors. Its segments lie kTileRows apart.
 
 /// NaN if any value is: magnitudes order as their bits do, with NaN above all.
 HWY_INLINE float largest_magnitude(const float* values, std::size_t count) {
@@ -94,7 +94,7 @@ HWY_INLINE void round_groups(const Encoding& encoding, float outer_scale, float*
     round_to_codes(levels, scale * outer_scale, later ? 1 : scale, values + start, count);
     start += count;
     while (later && segment < encoding.segments && segment * encoding.kernel.segment < start) {
-      segments[segment++].scale = scale;
+      segments[segment++ * kTileRows].scale = scale;
     }
   }
 }
@@ -105,7 +105,8 @@ HWY_INLINE void sum_segments(const Encoding& encoding, const float* values,
     const std::size_t end = std::min(i + encoding.kernel.segment, encoding.padded_columns());
     Floats sum = hn::Zero(kF32);
     for (; i < end; i += kLanes) sum = hn::Add(sum, hn::Load(kF32, values + i));
-    segments[segment].sum = hn::ReduceSum(kF32, sum);
+    SegmentInput& input = segments[segment * kTileRows];
+    input = {scales_segments(encoding.coding) ? input.scale : 1, hn::ReduceSum(kF32, sum)};
   }
 }
 

@@ -8,6 +8,7 @@
 #endif
 
 #include <algorithm>
+#include <atomic>
 
 #include "backend/cpu/encode.h"
 #include "backend/cpu/tile-inl.h"
@@ -19,56 +20,67 @@ namespace assay::cpu::HWY_NAMESPACE {
 struct Segments {
   std::size_t groups;  ///< In all.
   std::size_t groups_each;
-  std::size_t per_block;     ///< Those that share the weights' scale.
-  const float* scales;       ///< [block][output]
-  const float* zero_points;  ///< Likewise, or null.
-  bool scaled_input;
-  const SegmentInput* inputs;  ///< [row of the tile][segment]
+  std::size_t per_block;       ///< Those that share the weights' scale.
+  const float* scales;         ///< [block][output]
+  const float* zero_points;    ///< Likewise, or null.
+  const SegmentInput* inputs;  ///< [segment][row of the tile], or null.
   std::size_t count;
 };
 
-// There are no registers for a second set of sums, so the totals stay in `out`.
+/// Adds a segment's sums, scaled, to the totals. There are no registers for those, too.
+template <bool kZeroPoints, bool kScaledInput, std::size_t kRows>
+HWY_INLINE void fold(const Step (&sums)[kRows], const Segments& segments, std::size_t segment,
+                     std::size_t block, TileSums& totals) {
+  std::atomic_signal_fence(
+      std::memory_order_seq_cst);  // Or GCC loads all totals early, and spills.
+  const auto per_output = [&](const float* values) HWY_ATTR {
+    return Step{load_words(values + block), load_words(values + block + kLanes)};
+  };
+  const Step scales = per_output(segments.scales);
+  const Step zero_points = kZeroPoints ? per_output(segments.zero_points) : scales;
+  HWY_UNROLL(12)
+  for (std::size_t row = 0; row < kRows; ++row) {
+    const auto add = [&](Words Step::* half, Word* total) HWY_ATTR {
+      const std::size_t input = segment * kTileRows + row;
+      Floats sum = hn::BitCast(kF32, sums[row].*half);
+      if (kZeroPoints) {
+        sum = hn::NegMulAdd(hn::BitCast(kF32, zero_points.*half),
+                            hn::Set(kF32, segments.inputs[input].sum), sum);
+      }
+      if (kScaledInput) sum = hn::Mul(sum, hn::Set(kF32, segments.inputs[input].scale));
+      store_words(Float32Dot::add(load_words(total), hn::BitCast(kWords, sum), scales.*half),
+                  total);
+    };
+    add(&Step::low, totals.rows[row]);
+    add(&Step::high, totals.rows[row] + kLanes);
+  }
+}
+
 template <class Dot, class Reader, std::size_t kRows>
 HWY_NOINLINE HWY_FLATTEN void multiply_scaled_rows(const std::byte* left, const std::byte* right,
-                                                   const Segments& segments, Lookahead lookahead,
+                                                   const Segments& all, Lookahead lookahead,
                                                    TileSums& out) {
-  RegisterTile<Dot, Reader, kRows> tile(left, right, lookahead);
-  const auto update = [&](const auto& formula) HWY_ATTR {
-    HWY_UNROLL(12)
-    for (std::size_t row = 0; row < kRows; ++row) {
-      Step& sums = tile.sums[row];
-      sums.low = hn::BitCast(kWords, formula(hn::BitCast(kF32, sums.low), row, 0));
-      sums.high = hn::BitCast(kWords, formula(hn::BitCast(kF32, sums.high), row, kLanes));
-    }
-  };
-  tile.store(out);
-
-  const Segments all = segments;  // A copy, which no store to `out` can change.
+  const Segments segments = all;  // A copy, which no store to `out` can change.
+  Reader panel{};
+  panel.next = right;
+  Step sums[kRows]{};
+  clear(sums);
+  store_sums(sums, out);
   std::size_t block = 0;
-  for (std::size_t segment = 0, in_block = 0; segment < all.count; ++segment) {
-    const std::size_t first = segment * all.groups_each;
-    tile.add_groups(first, std::min(first + all.groups_each, all.groups));
-
-    const auto input = [&](std::size_t row) { return all.inputs[row * all.count + segment]; };
-    if (all.zero_points != nullptr) {
-      update([&](Floats sum, std::size_t row, std::size_t lane) HWY_ATTR {
-        return hn::NegMulAdd(hn::Load(kF32, all.zero_points + block + lane),
-                             hn::Set(kF32, input(row).sum), sum);
-      });
+  for (std::size_t segment = 0, in_block = 0; segment < segments.count; ++segment) {
+    const std::size_t first = segment * segments.groups_each;
+    clear(sums);
+    add_groups<Dot>(left, panel, first, std::min(first + segments.groups_each, segments.groups),
+                    lookahead, sums);
+    // Each branch uses the sums up. Were they to outlive one, GCC would spill them.
+    if (segments.zero_points != nullptr) {
+      fold<true, true>(sums, segments, segment, block, out);
+    } else if (segments.inputs != nullptr) {
+      fold<false, true>(sums, segments, segment, block, out);
+    } else {
+      fold<false, false>(sums, segments, segment, block, out);
     }
-    if (all.scaled_input) {
-      update([&](Floats sum, std::size_t row, std::size_t /*lane*/)
-                 HWY_ATTR { return hn::Mul(sum, hn::Set(kF32, input(row).scale)); });
-    }
-    const Floats scales[]{hn::Load(kF32, all.scales + block),
-                          hn::Load(kF32, all.scales + block + kLanes)};
-    update([&](Floats sum, std::size_t row, std::size_t lane) HWY_ATTR {
-      Word* total = out.rows[row] + lane;
-      store_words(hn::MulAdd(sum, scales[lane / kLanes], hn::BitCast(kF32, load_words(total))),
-                  total);
-      return hn::Zero(kF32);
-    });
-    if (++in_block == all.per_block) {
+    if (++in_block == segments.per_block) {
       in_block = 0;
       block += kPanelWidth;
     }

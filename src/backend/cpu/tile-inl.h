@@ -110,62 +110,54 @@ struct TileSums {
   HWY_ALIGN Word rows[kTileRows][kPanelWidth];
 };
 
-/// The sums while they are in registers.
+template <std::size_t kRows>
+HWY_INLINE void clear(Step (&sums)[kRows]) {
+  HWY_UNROLL(12)
+  for (std::size_t row = 0; row < kRows; ++row) sums[row] = {hn::Zero(kWords), hn::Zero(kWords)};
+}
+
+template <std::size_t kRows>
+HWY_INLINE void store_sums(const Step (&sums)[kRows], TileSums& out) {
+  HWY_UNROLL(12)
+  for (std::size_t row = 0; row < kRows; ++row) store_step(sums[row], out.rows[row]);
+}
+
+/// Without this GCC keeps each sum twice, as the instruction's type and as bits, and spills.
+HWY_INLINE void pin([[maybe_unused]] Step& sums) {
+#if HWY_ARCH_X86
+  asm("" : "+v"(sums.low.raw));
+  asm("" : "+v"(sums.high.raw));
+#endif
+}
+
+/// Adds groups [first, end) to sums that stay in registers. `panel` has been read up to `first`.
 template <class Dot, class Reader, std::size_t kRows>
-struct RegisterTile {
-  HWY_INLINE RegisterTile(const std::byte* rows, const std::byte* right, Lookahead ahead)
-      : left(rows), lookahead(ahead) {
-    panel.next = right;
-    HWY_UNROLL(12)
-    for (Step& sum : sums) sum = {hn::Zero(kWords), hn::Zero(kWords)};
-  }
-
-  HWY_INLINE void load(const TileSums& held) {
-    HWY_UNROLL(12)
-    for (std::size_t row = 0; row < kRows; ++row) {
-      sums[row] = {load_words(held.rows[row]), load_words(held.rows[row] + kLanes)};
+HWY_INLINE void add_groups(const std::byte* left, Reader& panel, std::size_t first, std::size_t end,
+                           Lookahead& lookahead, Step (&sums)[kRows]) {
+  HWY_ASSUME(first < end);
+  for (std::size_t group = first; group < end; ++group) {
+    const std::byte* words =
+        left + tiled_offset(kTileRows, 0, 0, group * kGroupWords * sizeof(Word));
+    panel.begin_group();
+    HWY_UNROLL(1)
+    for (std::size_t read = 0; read < kGroupWords / Reader::kReadWords; ++read) {
+      prefetch(lookahead.start, Reader::kReadBytes);
+      lookahead.start += lookahead.stride;
+      panel.read([&](Step step) HWY_ATTR {
+        HWY_UNROLL(12)
+        for (std::size_t row = 0; row < kRows; ++row) {
+          Word word = 0;
+          std::memcpy(&word, words + row * kChunkBytes, sizeof word);
+          sums[row].low = Dot::add(sums[row].low, hn::Set(kWords, word), step.low);
+          sums[row].high = Dot::add(sums[row].high, hn::Set(kWords, word), step.high);
+        }
+        words += sizeof(Word);
+      });
+      HWY_UNROLL(12)
+      for (std::size_t row = 0; row < kRows; ++row) pin(sums[row]);
     }
   }
-
-  HWY_INLINE void store(TileSums& out) const {
-    HWY_UNROLL(12)
-    for (std::size_t row = 0; row < kRows; ++row) store_step(sums[row], out.rows[row]);
-  }
-
-  /// The panel must have been read up to group `first`.
-  HWY_INLINE void add_groups(std::size_t first, std::size_t end) {
-    for (std::size_t group = first; group < end; ++group) {
-      const std::byte* words =
-          left + tiled_offset(kTileRows, 0, 0, group * kGroupWords * sizeof(Word));
-      panel.begin_group();
-      HWY_UNROLL(1)
-      for (std::size_t read = 0; read < kGroupWords / Reader::kReadWords; ++read) {
-        prefetch(lookahead.start, Reader::kReadBytes);
-        lookahead.start += lookahead.stride;
-        panel.read([&](Step step) HWY_ATTR {
-          add_step(words, step);
-          words += sizeof(Word);
-        });
-      }
-    }
-  }
-
-  HWY_INLINE void add_step(const std::byte* words, Step step) {
-    HWY_UNROLL(12)
-    for (std::size_t row = 0; row < kRows; ++row) {
-      Word word = 0;
-      std::memcpy(&word, words + row * kChunkBytes, sizeof word);
-      sums[row].low = Dot::add(sums[row].low, hn::Set(kWords, word), step.low);
-      sums[row].high = Dot::add(sums[row].high, hn::Set(kWords, word), step.high);
-    }
-  }
-
-  // Braces, because on Arm the implicit constructors are compiled for the wrong ISA.
-  Step sums[kRows]{};
-  Reader panel{};
-  const std::byte* left;
-  Lookahead lookahead;
-};
+}
 
 enum class Start { kZero, kResume };
 
@@ -175,10 +167,17 @@ template <class Dot, class Reader, Start kStart, std::size_t kRows>
 HWY_NOINLINE HWY_FLATTEN void multiply_rows(const std::byte* left, const std::byte* right,
                                             std::size_t chunks, Lookahead lookahead,
                                             TileSums& out) {
-  RegisterTile<Dot, Reader, kRows> tile(left, right, lookahead);
-  if (kStart == Start::kResume) tile.load(out);
-  tile.add_groups(0, chunks * kChunkWords / kGroupWords);
-  tile.store(out);
+  Reader panel{};  // On Arm, implicit constructors are compiled for the wrong ISA.
+  panel.next = right;
+  Step sums[kRows]{};
+  HWY_UNROLL(12)
+  for (std::size_t row = 0; row < kRows; ++row) {
+    sums[row] = kStart == Start::kResume
+                    ? Step{load_words(out.rows[row]), load_words(out.rows[row] + kLanes)}
+                    : Step{hn::Zero(kWords), hn::Zero(kWords)};
+  }
+  add_groups<Dot>(left, panel, 0, chunks * kChunkWords / kGroupWords, lookahead, sums);
+  store_sums(sums, out);
 }
 
 /// Multiplies the first `rows` rows of a tile of the left operand by one panel.
