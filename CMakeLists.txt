@@ -34,10 +34,10 @@ include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
 assay_layer(base USES fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-            PRIVATE OpenSSL::Crypto)
+            PRIVATE OpenSSL::Crypto PkgConfig::PCRE2)
 assay_layer(quant USES assay_base)
 assay_layer(text USES assay_base
-            PRIVATE assay_boost PkgConfig::PCRE2 PkgConfig::UTF8PROC simdjson::simdjson)
+            PRIVATE assay_boost PkgConfig::UTF8PROC simdjson::simdjson)
 assay_layer(checkpoint USES assay_quant PRIVATE CURL::libcurl indicators::indicators spdlog::spdlog)
 assay_layer(backend USES assay_quant PRIVATE assay_simd)
 assay_layer(models USES assay_backend assay_checkpoint)

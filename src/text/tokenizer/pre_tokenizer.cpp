@@ -56,7 +56,7 @@ Step read_split(const Field& step) {
   const Field pattern = step["pattern"]["Regex"];
   if (pattern.is_null()) step["pattern"].unsupported("a Regex pattern");
   // `invert` swaps matches with the text between them, which isolates the same pieces.
-  return isolate(Regex(pattern.text(), pattern));
+  return isolate(oniguruma_regex(pattern.text(), pattern));
 }
 
 }  // namespace
@@ -73,7 +73,7 @@ PreTokenizer::PreTokenizer(const Field& stage) {
       steps_.push_back(read_split(step));
     } else if (type == "Digits") {
       const bool each = step["individual_digits"].flag_or(false);
-      steps_.push_back(isolate(Regex(each ? R"(\p{N})" : R"(\p{N}+)", step)));
+      steps_.push_back(isolate(oniguruma_regex(each ? R"(\p{N})" : R"(\p{N}+)", step)));
     } else {
       step["type"].unsupported("ByteLevel, Digits, Metaspace and Split");
     }
@@ -83,7 +83,7 @@ PreTokenizer::PreTokenizer(const Field& stage) {
 void PreTokenizer::add_byte_level(const Field& step) {
   byte_level_ = true;
   if (step["add_prefix_space"].flag_or(true)) steps_.push_back(ensure_prefix(" ", Pieces::kAll));
-  if (step["use_regex"].flag_or(true)) steps_.push_back(isolate(Regex(kGpt2Words, step)));
+  if (step["use_regex"].flag_or(true)) steps_.push_back(isolate(oniguruma_regex(kGpt2Words, step)));
 }
 
 void PreTokenizer::add_metaspace(const Field& step) {

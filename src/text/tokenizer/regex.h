@@ -1,33 +1,14 @@
 #pragma once
 
-#include <cstddef>
-#include <memory>
-#include <optional>
 #include <string_view>
 
 #include "base/field.h"
-
-struct pcre2_real_code_8;
+#include "base/regex.h"
 
 namespace assay::tokenizing {
 
-/// A pattern written for Oniguruma, as those in tokenizer.json are, and run by PCRE2. Syntax that
-/// the two read differently is translated or refused. Safe to share between threads.
-class Regex {
- public:
-  /// A refusal points at `origin`.
-  Regex(std::string_view pattern, const Field& origin);
-
-  struct Match {
-    std::size_t begin;
-    std::size_t end;
-  };
-
-  /// The first match at or after `from`, which is never empty. `text` is valid UTF-8.
-  std::optional<Match> find(std::string_view text, std::size_t from) const;
-
- private:
-  std::shared_ptr<pcre2_real_code_8> code_;
-};
+/// A pattern written for Oniguruma, as those in tokenizer.json are. Syntax that PCRE2 reads
+/// differently is translated or refused, pointing at `origin`. No match is ever empty.
+Regex oniguruma_regex(std::string_view pattern, const Field& origin);
 
 }  // namespace assay::tokenizing
