@@ -8,3 +8,6 @@ dependencies:
   - jinja2=3.1
   - openai=2.29
   - pytest=9.1
+  - pip
+  - pip:
+      - compressed-tensors==0.21.0
