@@ -47,6 +47,7 @@ class Faults {
   }
 
   bool empty() const { return messages_.empty(); }
+  const std::vector<std::string>& messages() const { return messages_; }
 
   void refuse_if_any() const {
     if (!empty()) throw InputErrors(messages_);

@@ -16,6 +16,7 @@ namespace assay {
 
 /// A tensor in a mapped safetensors file. Its bytes lie inside the file and match its shape.
 struct StoredTensor {
+  std::string name;
   std::string dtype;               ///< As the file spells it: "BF16".
   std::optional<Element> element;  ///< Set for BF16, F16 and F32.
   std::vector<std::size_t> shape;

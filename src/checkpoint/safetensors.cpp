@@ -145,9 +145,10 @@ Checkpoint::Tensors parse_safetensors(std::span<const std::byte> file, std::stri
 
   Checkpoint::Tensors tensors;
   for (Entry& entry : entries) {
-    tensors.emplace(entry.name, StoredTensor{std::string(entry.dtype->name), entry.dtype->element,
-                                             std::move(entry.shape),
-                                             data.subspan(entry.begin, entry.end - entry.begin)});
+    tensors.emplace(
+        entry.name,
+        StoredTensor{std::string(entry.name), std::string(entry.dtype->name), entry.dtype->element,
+                     std::move(entry.shape), data.subspan(entry.begin, entry.end - entry.begin)});
   }
   return tensors;
 }

@@ -22,6 +22,13 @@ struct WeightSpec {
     kVocabulary,  ///< The embedding table or the LM head.
   };
 
+  /// A module that a checkpoint may store in place of several, with their rows one after another.
+  struct Stack {
+    std::string module;
+    std::size_t rows = 0;
+    std::size_t first_row = 0;  ///< Of this weight.
+  };
+
   std::string name;  ///< In the checkpoint.
   Role role;
   std::vector<std::size_t> shape;
@@ -30,6 +37,10 @@ struct WeightSpec {
   /// LightLLM's key for the matrix that this one is, or is part of, such as "kv_proj".
   std::string fused;
   std::optional<std::size_t> layer;
+  std::optional<Stack> stack;
+  bool has_bias = false;
+
+  std::string module() const { return name.substr(0, name.rfind('.')); }
 };
 
 /// What config.json says about a model, validated.
@@ -39,6 +50,8 @@ class Architecture {
 
   virtual std::vector<WeightSpec> weights() const = 0;
   virtual AttentionShape attention() const = 0;
+  /// The checkpoint's name for each layer's attention module.
+  virtual std::vector<std::string> attention_modules() const = 0;
   virtual int vocabulary() const = 0;
   virtual int context() const = 0;
 

@@ -24,6 +24,8 @@ struct LayerNames {
 
   std::string prefix;
   std::string attention_norm = prefix + "input_layernorm";
+  std::string attention = prefix + "self_attn";
+  std::string qkv = prefix + "self_attn.qkv_proj";
   std::string query = prefix + "self_attn.q_proj";
   std::string key = prefix + "self_attn.k_proj";
   std::string value = prefix + "self_attn.v_proj";
@@ -31,6 +33,7 @@ struct LayerNames {
   std::string key_norm = prefix + "self_attn.k_norm";
   std::string output = prefix + "self_attn.o_proj";
   std::string mlp_norm = prefix + "post_attention_layernorm";
+  std::string gate_up = prefix + "mlp.gate_up_proj";
   std::string gate = prefix + "mlp.gate_proj";
   std::string up = prefix + "mlp.up_proj";
   std::string down = prefix + "mlp.down_proj";
@@ -119,6 +122,9 @@ class Decoder final : public Model {
       }
       loader.release();
     }
+    if (cache.format && cache.format->group == CacheFormat::kStatic) {
+      attention.cache_scales = loader.cache_scales();
+    }
     attention_ = backend_->load(std::move(attention));
   }
 
@@ -187,6 +193,7 @@ class DecoderArchitecture final : public Architecture {
       specs.push_back({module + ".weight", Role::kVector, {width}});
     };
     std::optional<std::size_t> layer;
+    std::optional<WeightSpec::Stack> stack;  // Takes the matrices that follow until it is full.
     const auto matrix = [&](const std::string& module, std::size_t rows, std::size_t columns,
                             bool bias, const char* fused = nullptr) {
       const std::string part = module.substr(module.rfind('.') + 1);
@@ -195,8 +202,15 @@ class DecoderArchitecture final : public Architecture {
                        .shape = {rows, columns},
                        .part = part,
                        .fused = fused ? fused : part,
-                       .layer = layer});
-      if (bias) specs.push_back({module + ".bias", Role::kVector, {rows}});
+                       .layer = layer,
+                       .stack = stack,
+                       .has_bias = bias});
+      if (bias) {
+        specs.push_back(
+            {.name = module + ".bias", .role = Role::kVector, .shape = {rows}, .stack = stack});
+      }
+      if (stack) stack->first_row += rows;
+      if (stack && stack->first_row == stack->rows) stack.reset();
     };
 
     matrix(kEmbedding, config_.vocabulary, hidden, false);
@@ -204,6 +218,7 @@ class DecoderArchitecture final : public Architecture {
       const LayerNames names(index);
       layer = index;
       norm(names.attention_norm, hidden);
+      stack = {names.qkv, shape.query_width() + 2 * shape.kv_width()};
       matrix(names.query, shape.query_width(), hidden, config_.qkv_bias);
       matrix(names.key, shape.kv_width(), hidden, config_.qkv_bias, "kv_proj");
       matrix(names.value, shape.kv_width(), hidden, config_.qkv_bias, "kv_proj");
@@ -213,6 +228,7 @@ class DecoderArchitecture final : public Architecture {
       }
       matrix(names.output, hidden, shape.query_width(), config_.output_bias);
       norm(names.mlp_norm, hidden);
+      stack = {names.gate_up, 2 * config_.intermediate};
       matrix(names.gate, config_.intermediate, hidden, config_.mlp_bias, "gate_up_proj");
       matrix(names.up, config_.intermediate, hidden, config_.mlp_bias, "gate_up_proj");
       matrix(names.down, hidden, config_.intermediate, config_.mlp_bias);
@@ -228,6 +244,11 @@ class DecoderArchitecture final : public Architecture {
   }
 
   AttentionShape attention() const override { return config_.attention; }
+  std::vector<std::string> attention_modules() const override {
+    std::vector<std::string> modules(config_.attention.layers);
+    for (std::size_t i = 0; i < modules.size(); ++i) modules[i] = LayerNames(i).attention;
+    return modules;
+  }
   int vocabulary() const override { return static_cast<int>(config_.vocabulary); }
   int context() const override { return config_.context; }
 

@@ -8,35 +8,46 @@
 
 namespace assay {
 
-FloatMatrix WeightLoader::matrix(const std::string& module) const {
-  const std::string name = module + ".weight";
-  const StoredTensor& tensor = *sources_.at(name).stored->tensor;
-  return {name, *tensor.element, tensor.shape[0], tensor.shape[1], tensor.bytes};
+const WeightSource& WeightLoader::source_of(const std::string& module) const {
+  return sources_.at(module + ".weight");
 }
 
 float WeightLoader::largest_in_fused(const std::vector<std::string>& modules,
                                      const WeightSource& part) const {
   float largest = 0;
   for (const std::string& module : modules) {
-    const WeightSource& other = sources_.at(module + ".weight");
-    if (other.fused != part.fused || other.format != part.format) continue;
-    largest = std::max(largest, largest_magnitude(matrix(module), pool_));
+    const WeightSource& other = source_of(module);
+    if (other.stored->quantized || other.fused != part.fused || other.format != part.format)
+      continue;
+    largest = std::max(largest, largest_magnitude(*other.stored->floats, pool_));
   }
   return largest;
 }
 
+Matrix WeightLoader::matrix(const std::string& module, const std::vector<std::string>& siblings,
+                            const std::shared_ptr<const Rotation>& rotation) const {
+  const WeightSource& source = source_of(module);
+  if (source.stored->quantized) {
+    Matrix decoded = source.stored->quantized->decode(pool_);
+    decoded.format.activations = source.format.activations;
+    return decoded;
+  }
+  QuantizeOptions options{source.rounding, rotation};
+  if (has_tensor_scale(source.format)) options.largest = largest_in_fused(siblings, source);
+  return quantize(*source.stored->floats, source.format, pool_, options);
+}
+
 std::vector<float> WeightLoader::vector(const std::string& name) const {
-  const StoredTensor& tensor = *sources_.at(name).stored->tensor;
-  const FloatMatrix row{name, *tensor.element, 1, tensor.shape[0], tensor.bytes};
-  std::vector<float> values(row.columns);
-  row.read_row(0, values);
-  row.require_finite(values);
+  const FloatMatrix& column = *sources_.at(name).stored->floats;
+  std::vector<float> values(column.rows);
+  widen(column.element, column.bytes.data(), values);
+  column.require_finite(values);
   return values;
 }
 
 bool WeightLoader::tied(const std::string& first, const std::string& second) const {
-  const WeightSource& one = sources_.at(first + ".weight");
-  const WeightSource& other = sources_.at(second + ".weight");
+  const WeightSource& one = source_of(first);
+  const WeightSource& other = source_of(second);
   return one.stored == other.stored && one.format == other.format && one.rounding == other.rounding;
 }
 
@@ -48,7 +59,8 @@ std::vector<LinearSpec::Part> WeightLoader::parts(const std::vector<std::string>
                                                   const Magnitudes& input) const {
   std::vector<FloatMatrix> rotated;
   for (const std::string& module : modules) {
-    if (sources_.at(module + ".weight").format.rotated) rotated.push_back(matrix(module));
+    const WeightSource& source = source_of(module);
+    if (source.format.rotated) rotated.push_back(*source.stored->floats);
   }
   std::shared_ptr<const Rotation> rotation;
   if (!rotated.empty()) {
@@ -58,11 +70,8 @@ std::vector<LinearSpec::Part> WeightLoader::parts(const std::vector<std::string>
 
   std::vector<LinearSpec::Part> parts;
   for (const std::string& module : modules) {
-    const WeightSource& source = sources_.at(module + ".weight");
-    QuantizeOptions options{source.rounding, rotation};
-    if (has_tensor_scale(source.format)) options.largest = largest_in_fused(modules, source);
     const std::string bias = module + ".bias";
-    parts.push_back({quantize(matrix(module), source.format, pool_, options),
+    parts.push_back({matrix(module, modules, rotation),
                      sources_.contains(bias) ? vector(bias) : std::vector<float>()});
   }
   return parts;
@@ -70,7 +79,9 @@ std::vector<LinearSpec::Part> WeightLoader::parts(const std::vector<std::string>
 
 std::vector<float> WeightLoader::output_magnitudes(const std::string& module,
                                                    std::span<const float> input) const {
-  return assay::output_magnitudes(matrix(module), input, pool_);
+  const StoredWeight& stored = *source_of(module).stored;
+  return stored.quantized ? assay::output_magnitudes(stored.quantized->decode(pool_), input, pool_)
+                          : assay::output_magnitudes(*stored.floats, input, pool_);
 }
 
 void WeightLoader::release() const { stored_.release(); }

@@ -24,7 +24,8 @@ struct WeightSource {
 /// By declared name.
 using WeightSources = std::map<std::string, WeightSource, std::less<>>;
 
-/// Quantizes a checkpoint's weights as a model asks for them. Modules are named without ".weight".
+/// Decodes or quantizes a checkpoint's weights as a model asks for them. Modules are named without
+/// ".weight".
 class WeightLoader {
  public:
   /// The typical size of each of a vector's values, worked out only if a format needs it.
@@ -46,11 +47,16 @@ class WeightLoader {
   std::vector<float> output_magnitudes(const std::string& module,
                                        std::span<const float> input) const;
 
+  /// One for each layer, if the checkpoint has a cache_format().
+  std::vector<CacheScales> cache_scales() const { return stored_.cache_scales(); }
+
   /// Takes what has been read of the checkpoint out of resident memory.
   void release() const;
 
  private:
-  FloatMatrix matrix(const std::string& module) const;
+  const WeightSource& source_of(const std::string& module) const;
+  Matrix matrix(const std::string& module, const std::vector<std::string>& siblings,
+                const std::shared_ptr<const Rotation>& rotation) const;
   float largest_in_fused(const std::vector<std::string>& modules, const WeightSource& part) const;
   std::vector<float> vector(const std::string& name) const;
 

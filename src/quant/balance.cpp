@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "quant/quantize.h"
+
 namespace assay {
 namespace {
 
@@ -49,6 +51,16 @@ std::vector<float> profile(std::span<const float> magnitudes) {
   return relative;
 }
 
+float output_magnitude(std::span<const float> row, std::span<const float> input_magnitudes) {
+  float squares = 0;
+#pragma omp simd reduction(+ : squares)
+  for (std::size_t i = 0; i < row.size(); ++i) {
+    const float term = row[i] * input_magnitudes[i];
+    squares += term * term;
+  }
+  return std::sqrt(squares);
+}
+
 }  // namespace
 
 std::vector<float> balance(std::span<const FloatMatrix> matrices,
@@ -63,15 +75,18 @@ std::vector<float> output_magnitudes(const FloatMatrix& matrix,
                                      std::span<const float> input_magnitudes, WorkerPool& pool) {
   std::vector<float> magnitudes(matrix.rows);
   for_each_row(matrix, pool, [&](std::size_t, std::size_t row, std::span<const float> values) {
-    float squares = 0;
-#pragma omp simd reduction(+ : squares)
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      const float term = values[i] * input_magnitudes[i];
-      squares += term * term;
-    }
-    magnitudes[row] = std::sqrt(squares);
+    magnitudes[row] = output_magnitude(values, input_magnitudes);
   });
   matrix.require_finite(magnitudes);
+  return magnitudes;
+}
+
+std::vector<float> output_magnitudes(const Matrix& matrix, std::span<const float> input_magnitudes,
+                                     WorkerPool& pool) {
+  std::vector<float> magnitudes(matrix.rows);
+  pool.for_each(matrix.rows, [&](std::size_t row, int /*worker*/) {
+    magnitudes[row] = output_magnitude(dequantize_row(matrix, row), input_magnitudes);
+  });
   return magnitudes;
 }
 

@@ -19,5 +19,7 @@ std::vector<float> balance(std::span<const FloatMatrix> matrices,
 /// The typical size of each output, for independent inputs of the given sizes.
 std::vector<float> output_magnitudes(const FloatMatrix& matrix,
                                      std::span<const float> input_magnitudes, WorkerPool& pool);
+std::vector<float> output_magnitudes(const Matrix& matrix, std::span<const float> input_magnitudes,
+                                     WorkerPool& pool);
 
 }  // namespace assay

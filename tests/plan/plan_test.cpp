@@ -84,7 +84,7 @@ TEST(Plan, RefusesSettingsThatWouldBeIgnored) {
       {"rope_scaling", R"({"type": "llama3"})", "factor"},
       {"rope_theta", "0", "expected a positive number, got 0"},
       {"partial_rotary_factor", "0.5", "only 1"},
-      {"quantization_config", R"({"quant_method": "awq"})", "already quantized"},
+      {"quantization_config", R"({"quant_method": "hqq"})", "is not supported"},
       {"num_key_value_heads", "4", "does not divide"},
       {"head_dim", "21", "is odd"},
       {"head_dim", "512", "1 to 256"},
