@@ -87,10 +87,10 @@ class CpuAttention final : public Attention {
 
   void add_blocks(const TokenRun& run, Rows output) {
     const std::size_t queries = run.qkv.count * spec_.shape.queries_per_kv_head();
+    const std::size_t size = QueryBlock::max_queries(cache_.layout());
     for (std::size_t head = 0; head < spec_.shape.kv_heads; ++head) {
-      for (std::size_t first = 0; first < queries; first += QueryBlock::kMaxQueries) {
-        blocks_.push_back(
-            {run, head, first, std::min(QueryBlock::kMaxQueries, queries - first), output});
+      for (std::size_t first = 0; first < queries; first += size) {
+        blocks_.push_back({run, head, first, std::min(size, queries - first), output});
       }
     }
   }

@@ -125,13 +125,15 @@ class BlockAttention {
     const std::byte* queries = queries_ + tiled_offset(kTileRows, chunks_, tile.first, 0);
     for (std::size_t i = 0; i < tile.positions; i += kPageTokens) {
       const PageOperand keys = cache_.keys(tile.start + i);
+      const float* scales = cache_.key_scales(tile.start + i);
       const std::size_t slots = std::min<std::size_t>(kPageTokens, tile.positions - i);
       for (std::size_t slot = 0; slot < slots; slot += kPanelWidth) {
         const std::size_t offset = slot * chunks_ * kChunkBytes;
         multiply_tile<Int16Dot>(tile.rows, queries, keys.start + offset, chunks_,
                                 keys.ahead_at(offset), sums_[(i + slot) / kPanelWidth]);
       }
-      std::copy_n(cache_.key_scales(tile.start + i), kPageTokens, key_scales_ + i);
+      for (std::size_t slot = 0; slot < slots; slot += kLanes)
+        store_words(load_words(scales + slot), key_scales_ + i + slot);
     }
   }
 

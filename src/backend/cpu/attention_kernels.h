@@ -13,7 +13,11 @@ inline constexpr std::size_t kSpanTokens = 256;
 /// Queries that read the same keys and values, and so share each read of them. The run's queries
 /// for `kv_head` are numbered token by token; these are `count` of them from `first`.
 struct QueryBlock {
-  static constexpr std::size_t kMaxQueries = 48;
+  static constexpr std::size_t kMaxQueries = 96;
+  /// Small blocks share out better, but each must widen a quantized cache for itself.
+  static std::size_t max_queries(const HeadLayout& layout) {
+    return layout.format ? kMaxQueries : kMaxQueries / 2;
+  }
 
   TokenRun run;
   std::size_t kv_head;

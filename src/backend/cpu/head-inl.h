@@ -35,24 +35,22 @@ class TurnedHead {
   HWY_INLINE TurnedHead(const AttentionPass& pass, const float* head, const RmsNorm* norm,
                         std::size_t position)
       : half_(pass.shape.head_width / 2), padded_(round_up(half_, kChunkWords)) {
-    const std::size_t half = half_;
-    const std::size_t padded = padded_;
-    const float* angles = pass.rope + position * 2 * half;
-    const Floats rms = hn::Set(kF32, norm ? inverse_rms(head, 2 * half, norm->epsilon) : 1);
+    const float* angles = pass.rope + position * 2 * half_;
+    const Floats rms = hn::Set(kF32, norm ? inverse_rms(head, 2 * half_, norm->epsilon) : 1);
     const auto load = [&](std::size_t start, std::size_t i) HWY_ATTR {
-      const Floats values = load_padded(head + start, i, half);
-      return norm ? hn::Mul(hn::Mul(values, rms), load_padded(&norm->gain[start], i, half))
+      const Floats values = load_padded(head + start, i, half_);
+      return norm ? hn::Mul(hn::Mul(values, rms), load_padded(&norm->gain[start], i, half_))
                   : values;
     };
-    for (std::size_t i = 0; i < padded; i += kLanes) {
+    for (std::size_t i = 0; i < padded_; i += kLanes) {
       const Floats x = load(0, i);
-      const Floats y = load(half, i);
-      const Floats cosine = load_padded(angles, i, half);
-      const Floats sine = load_padded(angles + half, i, half);
+      const Floats y = load(half_, i);
+      const Floats cosine = load_padded(angles, i, half_);
+      const Floats sine = load_padded(angles + half_, i, half_);
       hn::Store(hn::NegMulAdd(y, sine, hn::Mul(x, cosine)), kF32, halves_ + i);
-      hn::Store(hn::MulAdd(x, sine, hn::Mul(y, cosine)), kF32, halves_ + padded + i);
+      hn::Store(hn::MulAdd(x, sine, hn::Mul(y, cosine)), kF32, halves_ + padded_ + i);
     }
-    scale_ = int16_scale(halves_, 2 * padded);
+    scale_ = int16_scale(halves_, 2 * padded_);
   }
 
   /// Of round_to_words().

@@ -58,7 +58,9 @@ class CacheReader {
     values_read_ = position + kPageTokens;
     if (layout_.format) widen_values(layout_, page, operand);
     if (position + kSpanTokens >= end_) return {operand, {operand}};
-    return {operand, {page_at(position + kSpanTokens).keys, fetch_stride_}};
+    const KvCache::Head next = page_at(position + kSpanTokens);
+    prefetch(next.key_scales, HeadLayout::kKeyScaleBytes);
+    return {operand, {next.keys, fetch_stride_}};
   }
 
  private:

@@ -69,7 +69,7 @@ class SlotWriter {
     PerDimension<float> head;
     key.copy_to(head.at);
     float scale = 0;
-    if (layout_.groups == 0) {
+    if (!layout_.format->grouped()) {
       code_static(head.at, static_scale);
       scale = static_scale * int16_scale(head.at, layout_.width);
     } else {
@@ -82,13 +82,13 @@ class SlotWriter {
     return scale;
   }
 
-  /// Uses `value` up.
+  /// Overwrites `value`, which is padded.
   void write_value(float* value, float static_scale) {
     if (!layout_.format) {
       for (std::size_t i = 0; i < layout_.width; i += kLanes) {
         hn::Store(bfloat16_bits(hn::Load(kF32, value + i)), kI32, codes_.at + i);
       }
-    } else if (layout_.groups == 0) {
+    } else if (!layout_.format->grouped()) {
       code_static(value, static_scale);
     } else {
       code_groups(value);

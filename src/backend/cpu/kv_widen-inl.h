@@ -93,10 +93,10 @@ void widen_integer_values(const HeadLayout& layout, KvCache::Head page, std::byt
                    hn::Set(kWords, 0x8000));
   };
   const auto scaled = [&](Words code, Words scales) HWY_ATTR {
-    const Words high_half = hn::Set(kWords, 0xFFFF0000);
     const Words even = product(hn::ShiftLeft<16>(code), hn::ShiftLeft<16>(scales));
-    const Words odd = product(code, hn::And(scales, high_half));
-    return hn::OrAnd(hn::ShiftRight<16>(even), odd, high_half);
+    const Words odd = product(code, hn::And(scales, hn::Set(kWords, 0xFFFF0000)));
+    return hn::BitCast(
+        kWords, hn::OddEven(hn::BitCast(kU16, odd), hn::BitCast(kU16, hn::ShiftRight<16>(even))));
   };
   for (std::size_t column = 0; column < 2 * layout.words(); column += kPanelWidth) {
     const GroupLanes low(layout, column);
@@ -122,12 +122,12 @@ inline void widen_float8_values(const HeadLayout& layout, KvCache::Head page, st
 
 inline void widen_keys(const HeadLayout& layout, KvCache::Head page, float static_scale,
                        std::byte* operand) {
-  if (layout.groups == 0) return widen_float8_keys(layout, page, static_scale, operand);
+  if (!layout.format->grouped()) return widen_float8_keys(layout, page, static_scale, operand);
   (layout.bits == 8 ? widen_integer_keys<8> : widen_integer_keys<4>)(layout, page, operand);
 }
 
 inline void widen_values(const HeadLayout& layout, KvCache::Head page, std::byte* operand) {
-  if (layout.groups == 0) return widen_float8_values(layout, page, operand);
+  if (!layout.format->grouped()) return widen_float8_values(layout, page, operand);
   (layout.bits == 8 ? widen_integer_values<8> : widen_integer_values<4>)(layout, page, operand);
 }
 
