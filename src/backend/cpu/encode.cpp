@@ -198,14 +198,12 @@ Encoding make_encoding(const Matrix& matrix, const std::optional<RmsNorm>& norm)
                     .columns = stored_columns(format, matrix.columns),
                     .rotation = matrix.rotation,
                     .column_order = matrix.column_order};
-  if (format.weights.zero_points || scales_segments(format.activations)) {
+  if (has_segment_inputs(format)) {
     encoding.segments = divide_up(encoding.columns, encoding.kernel.segment);
   }
   if (format.static_input) encoding.static_scale = matrix.input;
-  for (std::vector<std::uint32_t>& order = encoding.column_order;
-       !order.empty() && order.size() < encoding.padded_columns();) {
-    order.push_back(order.size());
-  }
+  std::vector<std::uint32_t>& order = encoding.column_order;
+  while (!order.empty() && order.size() < encoding.padded_columns()) order.push_back(order.size());
 
   if (norm || matrix.rotation) encoding.factors.assign(encoding.padded_columns(), 1);
   if (matrix.rotation) {

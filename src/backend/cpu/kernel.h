@@ -37,6 +37,11 @@ inline bool scales_segments(const Coding& activations) {
   return activations.grouped() && !is_quantized(activations.scale);
 }
 
+/// Whether the kernel needs to know anything about each segment of the activations.
+inline bool has_segment_inputs(const Format& format) {
+  return format.weights.zero_points || scales_segments(format.activations);
+}
+
 inline Kernel kernel_for(const Format& format) {
   const Coding& weights = format.weights;
   const Coding& activations = format.activations;

@@ -60,53 +60,47 @@ class PanelProduct {
         matrix_(product.matrix),
         panel_(matrix_.panel(product.panel)),
         chunks_(matrix_.kernel.chunks(matrix_.columns)),
-        tiles_(divide_up(product.end - product.begin, kTileRows)),
         scales_(staging),
         zero_points_(scales_ + matrix_.blocks * kPanelWidth) {
-    if (tiles_ == 1) prefetch(panel_ + kPrefetchDistance, matrix_.codes_offset);
     widen_scales();
   }
 
   /// For the kernels that have one sum for each output.
   template <class Dot, class Reader = PlainPanel>
-  void run() {
-    read_once<Reader>([&]<class Actual>(const std::byte* codes) HWY_ATTR {
-      for_each_tile<Dot, Actual>(
-          [&](std::size_t first, std::size_t rows, Lookahead ahead, TileSums& sums) HWY_ATTR {
-            multiply_tile<Dot, Actual>(rows, left(first), codes, chunks_, ahead, sums);
-          });
-    });
+  void run() const {
+    Reader reader{};
+    reader.next = codes();
+    const auto multiply = [&]<class Actual>(const Actual& right, std::size_t first,
+                                            std::size_t rows, Lookahead ahead,
+                                            TileSums& sums) HWY_ATTR {
+      multiply_tile<Dot, Actual>(rows, left(first), right.next, chunks_, ahead, sums);
+    };
+    run_tiles<Dot>(reader, multiply);
   }
 
-  template <class Dot, class Reader>
-  void run_scaled() {
-    constexpr std::size_t kGroupColumns = kGroupWords * (std::is_same_v<Dot, BFloat16Dot> ? 2 : 1);
-    const Format& format = matrix_.format;
-    const std::size_t columns = matrix_.kernel.segment;
-    Segments segments{.groups = groups(),
-                      .groups_each = columns / kGroupColumns,
-                      .per_block = divide_up(format.weights.block.columns, columns),
-                      .scales = scales_,
-                      .zero_points = format.weights.zero_points ? zero_points_ : nullptr,
-                      .count = divide_up(matrix_.columns, columns)};
-    const bool has_inputs = scales_segments(format.activations) || format.weights.zero_points;
-    read_once<Reader>([&]<class Actual>(const std::byte* codes) HWY_ATTR {
-      for_each_tile<Dot, Actual>(
-          [&](std::size_t first, std::size_t rows, Lookahead ahead, TileSums& sums) HWY_ATTR {
-            if (has_inputs) segments.inputs = product_.input.segments + first * segments.count;
-            multiply_scaled_tile<Dot, Actual>(rows, left(first), codes, segments, ahead, sums);
-          });
-    });
+  template <class Dot>
+  void run_scaled() const {
+    switch (matrix_.format.weights.element) {
+      case Element::kInt8:
+        return run_scaled<Dot>(Int8Panel<Dot>{{{codes()}}});
+      case Element::kFloat8:
+        return run_scaled<Dot>(Float8Panel<Dot>{{{codes()}}});
+      case Element::kInt4:
+        return run_scaled<Dot>(NibblePanel<Dot>(codes(), kInt4Table));
+      default:
+        return run_scaled<Dot>(NibblePanel<Dot>(codes(), kFloat4Table));
+    }
   }
 
  private:
+  const std::byte* codes() const { return panel_ + matrix_.codes_offset; }
   std::size_t groups() const { return chunks_ * kChunkWords / kGroupWords; }
 
   const std::byte* left(std::size_t first) const {
     return product_.input.tiles + tiled_offset(kTileRows, chunks_, first, 0);
   }
 
-  void widen_scales() {
+  void widen_scales() const {
     const Coding coding = matrix_.format.weights;
     const float factor =
         matrix_.outer_scale * (coding.element == Element::kFloat8 ? kFloat8Factor : 1);
@@ -126,32 +120,55 @@ class PanelProduct {
     }
   }
 
-  /// Calls `use<Actual>(codes)`. One tile widens codes in its registers; several share a copy.
-  template <class Reader, class Use>
-  void read_once(const Use& use) {
-    const std::byte* codes = panel_ + matrix_.codes_offset;
-    if (tiles_ == 1 || matrix_.kernel.kind == Kernel::Kind::kFloat ||
-        std::is_same_v<Reader, PlainPanel>) {
-      return use.template operator()<Reader>(codes);
-    }
-    auto* widened = reinterpret_cast<std::byte*>(zero_points_ + matrix_.blocks * kPanelWidth);
-    widen_panel<Reader>(codes, groups(), widened);
-    use.template operator()<PlainPanel>(widened);
+  template <class Dot, class Reader>
+  void run_scaled(const Reader& reader) const {
+    constexpr std::size_t kGroupColumns = kGroupWords * (std::is_same_v<Dot, BFloat16Dot> ? 2 : 1);
+    const Format& format = matrix_.format;
+    const std::size_t columns = matrix_.kernel.segment;
+    Segments segments{.count = divide_up(matrix_.columns, columns),
+                      .groups = groups(),
+                      .groups_each = columns / kGroupColumns,
+                      .per_block = divide_up(format.weights.block.columns, columns),
+                      .scales = scales_,
+                      .zero_points = format.weights.zero_points ? zero_points_ : nullptr};
+    run_tiles<Dot>(reader, [&](const auto& right, std::size_t first, std::size_t rows,
+                               Lookahead ahead, TileSums& sums) HWY_ATTR {
+      if (has_segment_inputs(format)) {
+        segments.inputs = product_.input.segments + first * segments.count;
+      }
+      multiply_scaled_tile<Dot>(rows, left(first), right, segments, ahead, sums);
+    });
   }
 
+  /// A few rows widen the codes in registers and fetch a little ahead. More share one widened copy,
+  /// and bring in the next panel between them.
   template <class Dot, class Reader, class Multiply>
-  void for_each_tile(const Multiply& multiply) {
+  void run_tiles(const Reader& reader, const Multiply& multiply) const {
+    const std::size_t rows = product_.end - product_.begin;
+    if (rows <= Reader::kMaxRows) {
+      prefetch(panel_ + kPrefetchDistance, matrix_.codes_offset);
+      return for_each_tile<Dot>(reader, {codes() + kPrefetchDistance, Reader::kReadBytes},
+                                multiply);
+    }
+    PlainPanel plain{{reader.next}};
+    if constexpr (!std::is_same_v<Reader, PlainPanel>) {
+      auto* widened = reinterpret_cast<std::byte*>(zero_points_ + matrix_.blocks * kPanelWidth);
+      widen_panel(reader, groups(), widened);
+      plain.next = widened;
+    }
+    const std::size_t stride =
+        divide_up(matrix_.panel_bytes, plain_reads() * divide_up(rows, kTileRows));
+    for_each_tile<Dot>(plain, {panel_ + matrix_.panel_bytes, stride}, multiply);
+  }
+
+  std::size_t plain_reads() const { return chunks_ * kChunkWords / PlainPanel::kReadWords; }
+
+  template <class Dot, class Reader, class Multiply>
+  void for_each_tile(const Reader& reader, Lookahead ahead, const Multiply& multiply) const {
     constexpr bool kInteger = std::is_same_v<Dot, Int8Dot>;
     constexpr std::array kFinish{&finish_tile<kInteger, Store::kReplace>,
                                  &finish_tile<kInteger, Store::kAdd>,
                                  &finish_tile<kInteger, Store::kGate>};
-    // One tile fetches a little ahead. Several bring in the next panel between them.
-    const std::size_t reads = chunks_ * kChunkWords / Reader::kReadWords;
-    Lookahead ahead{panel_ + matrix_.codes_offset + kPrefetchDistance, Reader::kReadBytes};
-    if (tiles_ > 1) {
-      ahead = {panel_ + matrix_.panel_bytes, divide_up(matrix_.panel_bytes, reads * tiles_)};
-    }
-
     for (std::size_t first = product_.begin; first < product_.end; first += kTileRows) {
       const std::size_t rows = std::min(kTileRows, product_.end - first);
       for (std::size_t row = first; row < first + rows; ++row) {
@@ -159,9 +176,9 @@ class PanelProduct {
                           kPanelWidth * sizeof(float));
       }
       TileSums sums;
-      multiply(first, rows, ahead, sums);
+      multiply(reader, first, rows, ahead, sums);
       kFinish[static_cast<int>(product_.store)](product_, scales_, first, rows, sums);
-      ahead.start += reads * ahead.stride;
+      ahead.start += plain_reads() * ahead.stride;
     }
   }
 
@@ -169,31 +186,16 @@ class PanelProduct {
   const PackedMatrix& matrix_;
   const std::byte* panel_;
   std::size_t chunks_;
-  std::size_t tiles_;
   float* scales_;
   float* zero_points_;
 };
-
-template <class Dot>
-void run_scaled(Element weights, PanelProduct& product) {
-  switch (weights) {
-    case Element::kInt8:
-      return product.run_scaled<Dot, Int8Panel<Dot>>();
-    case Element::kFloat8:
-      return product.run_scaled<Dot, Float8Panel<Dot>>();
-    case Element::kInt4:
-      return product.run_scaled<Dot, NibblePanel<Dot, Element::kInt4>>();
-    default:
-      return product.run_scaled<Dot, NibblePanel<Dot, Element::kFloat4>>();
-  }
-}
 
 }  // namespace
 
 void multiply_panel(const Product& product, float* staging) {
   const Kernel& kernel = product.matrix.kernel;
   const Element weights = product.matrix.format.weights.element;
-  PanelProduct panel(product, staging);
+  const PanelProduct panel(product, staging);
   switch (kernel.kind) {
     case Kernel::Kind::kFloat:
       if (weights == Element::kFloat16) return panel.run<Float32Dot, Float16Panel>();
@@ -203,9 +205,9 @@ void multiply_panel(const Product& product, float* staging) {
       return weights == Element::kInt4 ? panel.run<Int8Dot, Int4Panel>() : panel.run<Int8Dot>();
     case Kernel::Kind::kScaled:
 #if HWY_NATIVE_DOT_BF16
-      if (kernel.operand == Element::kBFloat16) return run_scaled<BFloat16Dot>(weights, panel);
+      if (kernel.operand == Element::kBFloat16) return panel.run_scaled<BFloat16Dot>();
 #endif
-      return run_scaled<Float32Dot>(weights, panel);
+      return panel.run_scaled<Float32Dot>();
   }
 }
 

@@ -28,7 +28,7 @@ struct Product {
 /// Room for one panel, widened, with its scales and zero points.
 inline std::size_t staging_floats(const PackedMatrix& matrix) {
   const std::size_t words = matrix.kernel.chunks(matrix.columns) * kChunkWords;
-  return matrix.blocks == 0 ? 0 : (words + 2 * matrix.blocks) * tile_shape().panel_width;
+  return (words + 2 * matrix.blocks) * tile_shape().panel_width;
 }
 
 void multiply(const Product& product, float* staging);

@@ -7,6 +7,7 @@
 #define ASSAY_BACKEND_CPU_PANELS_INL_H
 #endif
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <type_traits>
@@ -83,6 +84,9 @@ struct GridPanel : Int4Panel {
 /// Reads four columns of codes at a time, as floats for `Dot`.
 template <class Dot, std::size_t kVectors>
 struct CodePanel : Panel<std::is_same_v<Dot, BFloat16Dot> ? 2 : 4, kVectors> {
+  /// Kernels for more rows would double the build time, to save a tenth of a rare batch's.
+  static constexpr std::size_t kMaxRows = std::min<std::size_t>(kTileRows, 8);
+
   template <class Use>
   static HWY_INLINE void use_floats(const Use& use, Step first, Step second) {
     if constexpr (std::is_same_v<Dot, BFloat16Dot>) {
@@ -145,11 +149,35 @@ struct Float8Panel : CodePanel<Dot, 2> {
   }
 };
 
+/// The two bytes of each stored nibble's bfloat16.
+struct NibbleTable {
+  alignas(16) std::uint8_t low[16];
+  alignas(16) std::uint8_t high[16];
+
+  constexpr explicit NibbleTable(const std::array<float, 16>& values) : low(), high() {
+    for (std::size_t code = 0; code < values.size(); ++code) {
+      low[code] = static_cast<std::uint8_t>(std::bit_cast<Word>(values[code]) >> 16);
+      high[code] = static_cast<std::uint8_t>(std::bit_cast<Word>(values[code]) >> 24);
+    }
+  }
+};
+
+inline constexpr NibbleTable kInt4Table({-8, -7, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7});
+inline constexpr NibbleTable kFloat4Table({0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3,
+                                           -4, -6});
+
 /// Two bytes of each output at a time: two columns in their low nibbles, and the next two in their
 /// high ones. Four outputs of the low vector alternate with four of the high, as interleaving the
 /// two bytes of each looked-up bfloat16 leaves them.
-template <class Dot, Element kElement>
+template <class Dot>
 struct NibblePanel : CodePanel<Dot, 1> {
+  Step table;
+
+  NibblePanel(const std::byte* codes, const NibbleTable& values)
+      : CodePanel<Dot, 1>{{codes}},
+        table{hn::BitCast(kWords, hn::LoadDup128(kU8, values.low)),
+              hn::BitCast(kWords, hn::LoadDup128(kU8, values.high))} {}
+
   template <class Use>
   HWY_INLINE void read(const Use& use) {
     const Words nibbles = this->take();
@@ -157,23 +185,10 @@ struct NibblePanel : CodePanel<Dot, 1> {
     this->use_pairs(use, look_up(hn::ShiftRight<4>(nibbles)));
   }
 
-  static constexpr std::array<std::uint8_t, 16> table(int shift) {
-    constexpr std::array<float, 8> kFloat4{0, 0.5F, 1, 1.5F, 2, 3, 4, 6};
-    std::array<std::uint8_t, 16> bytes{};
-    for (int code = 0; code < 16; ++code) {
-      const float value =
-          kElement == Element::kInt4 ? code - 8 : kFloat4[code % 8] * (code < 8 ? 1 : -1);
-      bytes[code] = static_cast<std::uint8_t>(std::bit_cast<Word>(value) >> shift);
-    }
-    return bytes;
-  }
-  alignas(16) static constexpr std::array kLowBytes = table(16);
-  alignas(16) static constexpr std::array kHighBytes = table(24);
-
-  static HWY_INLINE Step look_up(Words nibbles) {
+  HWY_INLINE Step look_up(Words nibbles) const {
     const auto codes = hn::BitCast(kU8, hn::And(nibbles, hn::Set(kWords, 0x0F0F0F0F)));
-    const auto low = hn::TableLookupBytes(hn::LoadDup128(kU8, kLowBytes.data()), codes);
-    const auto high = hn::TableLookupBytes(hn::LoadDup128(kU8, kHighBytes.data()), codes);
+    const auto low = hn::TableLookupBytes(hn::BitCast(kU8, table.low), codes);
+    const auto high = hn::TableLookupBytes(hn::BitCast(kU8, table.high), codes);
     return {hn::BitCast(kWords, hn::InterleaveLower(kU8, low, high)),
             hn::BitCast(kWords, hn::InterleaveUpper(kU8, low, high))};
   }
@@ -181,9 +196,8 @@ struct NibblePanel : CodePanel<Dot, 1> {
 
 /// Stores `groups` of what `Reader` gives as a PlainPanel, for several tiles to share.
 template <class Reader>
-HWY_FLATTEN void widen_panel(const std::byte* source, std::size_t groups, std::byte* destination) {
-  Reader panel{};
-  panel.next = source;
+HWY_FLATTEN void widen_panel(const Reader& source, std::size_t groups, std::byte* destination) {
+  Reader panel = source;
   for (std::size_t group = 0; group < groups; ++group) {
     panel.begin_group();
     for (std::size_t word = 0; word < kGroupWords; word += Reader::kReadWords) {

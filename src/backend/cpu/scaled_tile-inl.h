@@ -18,13 +18,13 @@ namespace assay::cpu::HWY_NAMESPACE {
 
 /// A panel's segments, and what turns their sums into real numbers.
 struct Segments {
+  std::size_t count;
   std::size_t groups;  ///< In all.
   std::size_t groups_each;
   std::size_t per_block;       ///< Those that share the weights' scale.
   const float* scales;         ///< [block][output]
   const float* zero_points;    ///< Likewise, or null.
   const SegmentInput* inputs;  ///< [segment][row of the tile], or null.
-  std::size_t count;
 };
 
 /// Adds a segment's sums, scaled, to the totals. There are no registers for those, too.
@@ -57,12 +57,11 @@ HWY_INLINE void fold(const Step (&sums)[kRows], const Segments& segments, std::s
 }
 
 template <class Dot, class Reader, std::size_t kRows>
-HWY_NOINLINE HWY_FLATTEN void multiply_scaled_rows(const std::byte* left, const std::byte* right,
+HWY_NOINLINE HWY_FLATTEN void multiply_scaled_rows(const std::byte* left, const Reader& right,
                                                    const Segments& all, Lookahead lookahead,
                                                    TileSums& out) {
   const Segments segments = all;  // A copy, which no store to `out` can change.
-  Reader panel{};
-  panel.next = right;
+  Reader panel = right;
   Step sums[kRows]{};
   clear(sums);
   store_sums(sums, out);
@@ -88,12 +87,11 @@ HWY_NOINLINE HWY_FLATTEN void multiply_scaled_rows(const std::byte* left, const 
 }
 
 template <class Dot, class Reader>
-HWY_INLINE void multiply_scaled_tile(std::size_t rows, const std::byte* left,
-                                     const std::byte* right, const Segments& segments,
-                                     Lookahead lookahead, TileSums& out) {
+HWY_INLINE void multiply_scaled_tile(std::size_t rows, const std::byte* left, const Reader& right,
+                                     const Segments& segments, Lookahead lookahead, TileSums& out) {
   static constexpr auto kByRows = []<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
     return std::array{&multiply_scaled_rows<Dot, Reader, kIndex + 1>...};
-  }(std::make_index_sequence<kTileRows>());
+  }(std::make_index_sequence<Reader::kMaxRows>());
   kByRows[rows - 1](left, right, segments, lookahead, out);
 }
 

@@ -83,6 +83,7 @@ template <std::size_t kWordCount, std::size_t kVectors>
 struct Panel {
   static constexpr std::size_t kReadWords = kWordCount;
   static constexpr std::size_t kReadBytes = kVectors * kVectorBytes;
+  static constexpr std::size_t kMaxRows = kTileRows;  ///< More share a widened copy.
 
   const std::byte* next;
 
