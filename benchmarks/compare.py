@@ -1,26 +1,17 @@
 """Measures assay beside ik_llama.cpp, in interleaved runs, and prints Markdown tables."""
 
-import argparse
 import json
 import re
 import statistics
 import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-MEASURE = Path(__file__).parents[1] / "build" / "release" / "assay_measure"
+from measuring import Assay, Work, common_arguments, print_heading, print_row, run
+
 PEER_TYPES = {"none": "BF16", "q8": "Q8_0", "q4": "Q4_0"}
-
-
-@dataclass(frozen=True)
-class Work:
-    name: str
-    sequences: int
-    prompt_tokens: int
-    decode_tokens: int
 
 
 WORK = [
@@ -31,40 +22,6 @@ WORK = [
     Work("decode, 8 sequences", 8, 32, 32),
     Work("decode, 32 sequences", 32, 32, 32),
 ]
-
-
-def run(*command: object, cwd: str | None = None) -> subprocess.CompletedProcess[str]:
-    words = [str(word) for word in command]
-    result = subprocess.run(words, capture_output=True, text=True, errors="replace", cwd=cwd)
-    if result.returncode != 0:
-        sys.exit(f"error: {command[0]} failed:\n{result.stderr[-2000:]}")
-    return result
-
-
-def flags(**values: object) -> list[object]:
-    return [word for name, value in values.items() for word in (f"--{name}", value)]
-
-
-@dataclass(frozen=True)
-class Assay:
-    model_dir: str
-    threads: int
-    cpu_isa: str | None
-
-    def measure(self, command: str, method: str, **values: object) -> float:
-        model = flags(model_dir=self.model_dir, quant_type=method, threads=self.threads)
-        if self.cpu_isa:
-            model += flags(cpu_isa=self.cpu_isa)
-        return float(run(MEASURE, command, *model, *flags(**values)).stdout)
-
-    def speed(self, method: str, work: Work) -> float:
-        return self.measure(
-            "speed",
-            method,
-            sequences=work.sequences,
-            prompt_tokens=work.prompt_tokens,
-            decode_tokens=work.decode_tokens,
-        )
 
 
 @dataclass(frozen=True)
@@ -106,21 +63,11 @@ class Peer:
         return dict(zip(methods, means, strict=True))
 
 
-def print_row(*cells: object) -> None:
-    print("|", " | ".join(str(cell) for cell in cells), "|", flush=True)
-
-
-def print_heading(*cells: str) -> None:
-    print()
-    print_row(*cells)
-    print_row(*["---"] * len(cells))
-
-
 def compare_quality(assay: Assay, peer: Peer, methods: list[str], text: Path, chunks: int) -> None:
     quantized = [method for method in methods if method != "none"]
     print_heading("Method", "Mean KL", "Peer's type", "Peer's mean KL", "Ratio")
     for method, theirs in peer.divergences(quantized, text, chunks).items():
-        ours = assay.measure("kl", method, text=text, chunks=chunks)
+        ours = assay.measure("kl", quant_type=method, text=text, chunks=chunks)
         print_row(
             method, f"{ours:.4f}", PEER_TYPES[method], f"{theirs:.4f}", f"{ours / theirs:.2f}"
         )
@@ -130,7 +77,10 @@ def compare_speed(assay: Assay, peer: Peer, methods: list[str], rounds: int) -> 
     print_heading("Method", "Work", "assay, tokens/s", "Peer, tokens/s", "Ratio (range)")
     for method in methods:
         for work in WORK:
-            pairs = [(assay.speed(method, work), peer.speed(method, work)) for _ in range(rounds)]
+            pairs = [
+                (assay.speed(work, quant_type=method), peer.speed(method, work))
+                for _ in range(rounds)
+            ]
             ours, theirs = (statistics.median(rates) for rates in zip(*pairs, strict=True))
             ratios = [a / b for a, b in pairs]
             ratio = f"**{statistics.median(ratios):.2f}** ({min(ratios):.2f}-{max(ratios):.2f})"
@@ -138,18 +88,14 @@ def compare_speed(assay: Assay, peer: Peer, methods: list[str], rounds: int) -> 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("--model_dir", required=True)
-    parser.add_argument("--peer", type=Path, required=True, help="the folder of llama-bench")
+    parser = common_arguments("./dev bench", __doc__)
+    parser.add_argument(
+        "--peer", type=Path, required=True, help="the folder of llama-bench, built for the same ISA"
+    )
     parser.add_argument(
         "--ggufs", type=Path, required=True, help="the model as BF16.gguf, Q8_0.gguf and Q4_0.gguf"
     )
-    parser.add_argument("--text", type=Path, required=True, help="the text for KL")
-    parser.add_argument("--chunks", type=int, default=32, help="of 512 tokens, for KL")
     parser.add_argument("--methods", nargs="+", choices=PEER_TYPES, default=["q8", "q4"])
-    parser.add_argument("--threads", type=int, required=True, help="at most the physical cores")
-    parser.add_argument("--cpu_isa", help="for assay; give a peer that was built for the same one")
-    parser.add_argument("--rounds", type=int, default=5, help="pairs of timed runs")
     options = parser.parse_args()
 
     assay = Assay(options.model_dir, options.threads, options.cpu_isa)

@@ -1,0 +1,79 @@
+"""What the benchmarks share: running assay_measure, and printing Markdown tables."""
+
+import argparse
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+PROGRAMS = Path(__file__).parents[1] / "build" / "release"
+
+
+@dataclass(frozen=True)
+class Work:
+    name: str
+    sequences: int
+    prompt_tokens: int
+    decode_tokens: int
+
+
+def run(*command: object, cwd: str | None = None) -> subprocess.CompletedProcess[str]:
+    words = [str(word) for word in command]
+    result = subprocess.run(words, capture_output=True, text=True, errors="replace", cwd=cwd)
+    if result.returncode != 0:
+        sys.exit(f"error: {command[0]} failed:\n{result.stderr[-2000:]}")
+    return result
+
+
+def flags(**values: object) -> list[object]:
+    return [word for name, value in values.items() for word in (f"--{name}", value)]
+
+
+@dataclass(frozen=True)
+class Assay:
+    model_dir: str
+    threads: int
+    cpu_isa: str | None
+
+    def measure(self, command: str, **values: object) -> float:
+        model = flags(threads=self.threads)
+        if self.cpu_isa:
+            model += flags(cpu_isa=self.cpu_isa)
+        return float(
+            run(
+                PROGRAMS / "assay_measure",
+                command,
+                *model,
+                *flags(**{"model_dir": self.model_dir} | values),
+            ).stdout
+        )
+
+    def speed(self, work: Work, **values: object) -> float:
+        return self.measure(
+            "speed",
+            sequences=work.sequences,
+            prompt_tokens=work.prompt_tokens,
+            decode_tokens=work.decode_tokens,
+            **values,
+        )
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(str(cell) for cell in cells), "|", flush=True)
+
+
+def print_heading(*cells: str) -> None:
+    print()
+    print_row(*cells)
+    print_row(*["---"] * len(cells))
+
+
+def common_arguments(command: str, summary: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=command, description=summary)
+    parser.add_argument("--model_dir", required=True)
+    parser.add_argument("--text", type=Path, required=True, help="the text for KL")
+    parser.add_argument("--chunks", type=int, default=32, help="of 512 tokens, for KL")
+    parser.add_argument("--threads", type=int, required=True, help="at most the physical cores")
+    parser.add_argument("--cpu_isa", help="for assay")
+    parser.add_argument("--rounds", type=int, default=5, help="pairs of timed runs")
+    return parser
