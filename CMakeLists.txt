@@ -41,7 +41,7 @@ assay_layer(text USES assay_base
 assay_layer(checkpoint USES assay_quant PRIVATE CURL::libcurl indicators::indicators spdlog::spdlog)
 assay_layer(backend USES assay_quant PRIVATE assay_simd)
 assay_layer(models USES assay_backend assay_checkpoint)
-assay_layer(plan USES assay_models)
+assay_layer(plan USES assay_models PRIVATE yaml-cpp::yaml-cpp)
 assay_layer(engine USES assay_plan assay_text PRIVATE assay_simd)
 assay_layer(server USES assay_engine PRIVATE assay_boost spdlog::spdlog)
 assay_layer(cli USES assay_server PRIVATE CLI11::CLI11 spdlog::spdlog)

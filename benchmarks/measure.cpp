@@ -109,7 +109,7 @@ class Divergence final : public Command {
         preflight.tokenizer.encode(MappedFile(path_).text(), AddSpecialTokens::kYes);
     if (std::ssize(text) < chunks_ * kChunk) refuse("--text has only {} tokens", text.size());
     WorkerPool pool(model_.threads());
-    const auto baseline = Plan({.model_dir = model_.options().model_dir}).load(pool);
+    const auto baseline = make_plan({.model_dir = model_.options().model_dir}).load(pool);
     const auto candidate = preflight.plan.load(pool);
 
     std::array<PageId, kChunk / kPageTokens> pages{};

@@ -13,6 +13,7 @@ dependencies:
   - indicators=2.3
   - nlohmann_json=3.12
   - simdjson=4.6
+  - yaml-cpp=0.8
   - libboost-headers=1.91
   - libcurl=8
   - openssl=3

@@ -24,6 +24,10 @@ assay_tests(checkpoint spdlog::spdlog)
 assay_tests(backend)
 assay_tests(models)
 assay_tests(plan)
+set(ASSAY_SAMPLES ${PROJECT_SOURCE_DIR}/../shared/samples CACHE PATH
+    "Published configurations; their tests are skipped if the folder is absent")
+set_source_files_properties(plan/configuration_test.cpp PROPERTIES
+                            COMPILE_DEFINITIONS ASSAY_SAMPLES="${ASSAY_SAMPLES}")
 assay_tests(engine assay_simd)
 assay_tests(server assay_boost)
 assay_tests(cli)

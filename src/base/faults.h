@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -26,24 +27,36 @@ class InputErrors : public InputError {
 /// Collects refusals, so that one run reports them all.
 class Faults {
  public:
+  static constexpr std::size_t kMost = 100;
+
   template <class... Args>
   void add(fmt::format_string<Args...> format, Args&&... args) {
+    if (messages_.size() > kMost) return;
     std::string message = fmt::format(format, std::forward<Args>(args)...);
-    if (std::ranges::count(messages_, message) == 0) messages_.push_back(std::move(message));
+    if (std::ranges::count(messages_, message) > 0) return;
+    messages_.push_back(messages_.size() < kMost ? std::move(message)
+                                                 : "there are more errors; mend these first");
   }
 
-  /// Runs `step` and keeps what it refuses. Returns whether it refused nothing.
+  /// Runs `step` and keeps what it refuses, after `where` if that is not empty. Returns whether it
+  /// refused nothing.
   template <class Step>
-  bool attempt(const Step& step) {
+  bool attempt(std::string_view where, const Step& step) {
+    const std::string_view separator = where.empty() ? "" : ": ";
     try {
       step();
       return true;
     } catch (const InputErrors& errors) {
-      for (const std::string& message : errors.messages()) add("{}", message);
+      for (const std::string& message : errors.messages()) add("{}{}{}", where, separator, message);
     } catch (const InputError& error) {
-      add("{}", error.what());
+      add("{}{}{}", where, separator, error.what());
     }
     return false;
+  }
+
+  template <class Step>
+  bool attempt(const Step& step) {
+    return attempt("", step);
   }
 
   bool empty() const { return messages_.empty(); }
@@ -56,5 +69,13 @@ class Faults {
  private:
   std::vector<std::string> messages_;
 };
+
+/// Runs steps that do not depend on each other, then refuses with all that they refused.
+template <class... Steps>
+void independently(const Steps&... steps) {
+  Faults faults;
+  (faults.attempt(steps), ...);
+  faults.refuse_if_any();
+}
 
 }  // namespace assay

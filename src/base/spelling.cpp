@@ -1,5 +1,7 @@
 #include "base/spelling.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cctype>
 #include <numeric>
@@ -42,6 +44,16 @@ std::vector<std::string_view> nearest_names(std::string_view typed,
     limit = std::min(limit, distance);
   }
   return nearest;
+}
+
+std::string did_you_mean(std::span<const std::string_view> names) {
+  return names.empty() ? "." : fmt::format("; did you mean '{}'?", fmt::join(names, "' or '"));
+}
+
+std::string printable(std::string_view text) {
+  constexpr std::size_t kMaxBytes = 80;
+  const std::string escaped = fmt::format("{:?}", text.substr(0, kMaxBytes));
+  return escaped.substr(1, escaped.size() - 2) + (text.size() > kMaxBytes ? "..." : "");
 }
 
 }  // namespace assay

@@ -37,6 +37,12 @@ bool is_hub_name(std::string_view name) {
          (slash == name.npos || is_name_part(name.substr(slash + 1)));
 }
 
+std::set<std::string> shards_of(const fs::path& snapshot) {
+  const auto shard_of = read_shard_index(snapshot / kShardIndexFile);
+  const auto names = std::views::values(shard_of);
+  return {names.begin(), names.end()};
+}
+
 /// Brings one commit of a model into the cache: the one that the cache knows, else the latest.
 class Snapshot {
  public:
@@ -48,28 +54,17 @@ class Snapshot {
 
   fs::path complete(ModelFiles files) {
     require("config.json");
-    if (files == ModelFiles::kAll) {
-      require("tokenizer.json");
-      fetch_optional_files();
-      fetch_weights();  // Last, so that an interrupted download never passes for a whole model.
-    }
+    if (files == ModelFiles::kConfig) return folder();
+    require("tokenizer.json");
+    fetch_optional_files();
+    // Last, so that an interrupted download never passes for a whole model.
+    if (files == ModelFiles::kAll) fetch_weights();
     return folder();
   }
 
  private:
   fs::path folder() const { return cache_.snapshot(*commit_); }
   bool has(const std::string& file) const { return commit_ && exists(folder() / file); }
-
-  std::set<std::string> shards() const {
-    const auto shard_of = read_shard_index(folder() / kShardIndexFile);
-    const auto names = std::views::values(shard_of);
-    return {names.begin(), names.end()};
-  }
-
-  bool has_weights() const {
-    const auto cached = [&](const std::string& shard) { return has(shard); };
-    return has(kWeightsFile) || (has(kShardIndexFile) && std::ranges::all_of(shards(), cached));
-  }
 
   std::optional<RemoteFile> ask(const std::string& file, int attempts = HubClient::kAttempts) {
     if (settings_.offline) {
@@ -107,7 +102,7 @@ class Snapshot {
     for (const std::string file : kOptionalFiles) {
       if (has(file)) continue;
       const std::optional<bool> on_hub = cache_.is_on_hub(*commit_, file);
-      if (!on_hub && has_weights()) {
+      if (!on_hub && has_whole_checkpoint(folder())) {
         doubtful.push_back(file);
       } else if (on_hub.value_or(true)) {
         fetch(file);
@@ -139,7 +134,7 @@ class Snapshot {
           "choose a safetensors copy of it",
           model_, kWeightsFile, kShardIndexFile);
     }
-    for (const std::string& shard : shards()) require(shard);
+    for (const std::string& shard : shards_of(folder())) require(shard);
   }
 
   const std::string& model_;
@@ -150,6 +145,12 @@ class Snapshot {
 };
 
 }  // namespace
+
+bool has_whole_checkpoint(const fs::path& snapshot) {
+  const auto has = [&](const std::string& file) { return exists(snapshot / file); };
+  return has(kWeightsFile) ||
+         (has(kShardIndexFile) && std::ranges::all_of(shards_of(snapshot), has));
+}
 
 fs::path fetch_model(const std::string& name, ModelFiles files, const HubSettings& settings) {
   if (!is_hub_name(name)) {

@@ -8,8 +8,7 @@
 #include <charconv>
 #include <cstdint>
 #include <cstdio>
-
-#include "base/faults.h"
+#include <deque>
 
 namespace assay::cli {
 namespace {
@@ -35,6 +34,7 @@ Number parse_number(const std::string& text) {
 }
 
 int report(std::string_view message, int status) {
+  std::fflush(stdout);  // So that an error follows the results, where both go to one file.
   fmt::print(stderr, "error: {}\n", message);
   return status;
 }
@@ -45,9 +45,14 @@ void Flags::toggle(const std::string& name, bool& target, const std::string& hel
   app_.add_flag(spellings(name), target, help);
 }
 
-void Flags::required(const std::string& name, std::string& target, const std::string& help) {
-  app_.add_option(spellings(name), target, help)->required();
+// The library's own check would stop at the first that is missing.
+template <class T>
+void Flags::required(const std::string& name, T& target, const std::string& help) {
+  parsed(name, [&target](const std::string& text) { target = text; }, help, "TEXT REQUIRED");
+  required_.push_back("--" + name);
 }
+template void Flags::required(const std::string&, std::string&, const std::string&);
+template void Flags::required(const std::string&, std::optional<std::string>&, const std::string&);
 
 template <class T>
 void Flags::optional(const std::string& name, std::optional<T>& target, const std::string& help) {
@@ -85,14 +90,29 @@ template void Flags::bounded(const std::string&, std::optional<int>&, int, int, 
 
 void Flags::parsed(const std::string& name, std::function<void(const std::string&)> parse,
                    const std::string& help, const std::string& placeholder) {
-  const auto located = [name, parse = std::move(parse)](const std::string& text) {
-    try {
-      parse(text);
-    } catch (const InputError& error) {
-      refuse("--{}: {}", name, error.what());
-    }
+  const auto collect = [this, name, parse = std::move(parse)](const std::string& text) {
+    faults_.attempt("--" + name, [&] { parse(text); });
   };
-  app_.add_option_function<std::string>(spellings(name), located, help)->type_name(placeholder);
+  app_.add_option_function<std::string>(spellings(name), collect, help)->type_name(placeholder);
+}
+
+// Help is printed before any flag's target is set.
+void Flags::footer(const std::string& name,
+                   std::function<std::string(const std::optional<std::string>&)> text) {
+  app_.footer([option = app_.get_option("--" + name), text = std::move(text)] {
+    return text(option->empty() ? std::nullopt : std::optional(option->results().back()));
+  });
+}
+
+void Flags::finish() {
+  if (const std::vector<std::string> unknown = app_.remaining(); !unknown.empty()) {
+    faults_.add("unknown arguments: {}; see --help", fmt::join(unknown, " "));
+  }
+  for (const std::string& name : required_) {
+    if (app_.count(name) == 0) faults_.add("{} is required; see --help", name);
+  }
+  if (!faults_.empty() && judge_) judge_(faults_);
+  faults_.refuse_if_any();
 }
 
 int run_program(const std::string& name, const std::string& summary,
@@ -103,9 +123,10 @@ int run_program(const std::string& name, const std::string& summary,
   CLI::App app(summary, name);
   app.set_version_flag("--version", ASSAY_VERSION);
   app.require_subcommand(0, 1);
+  std::deque<Flags> flags;
   for (const CommandEntry& entry : commands) {
-    Flags flags(*app.add_subcommand(entry.name, entry.summary));
-    entry.command->declare(flags);
+    entry.command->declare(
+        flags.emplace_back(*app.add_subcommand(entry.name, entry.summary)->allow_extras()));
   }
   try {
     app.parse(argc, argv);
@@ -118,6 +139,7 @@ int run_program(const std::string& name, const std::string& summary,
   const auto chosen = std::ranges::find_if(
       commands, [&](const CommandEntry& entry) { return app.got_subcommand(entry.name); });
   if (chosen == commands.end()) refuse("name a command\n{}", app.help());
+  flags[chosen - commands.begin()].finish();
   chosen->command->run();
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail("cannot write to standard output");
   return 0;

@@ -5,7 +5,10 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
+
+#include "base/faults.h"
 
 namespace CLI {
 class App;
@@ -21,7 +24,9 @@ class Flags {
 
   void toggle(const std::string& name, bool& target, const std::string& help);
 
-  void required(const std::string& name, std::string& target, const std::string& help);
+  /// T is std::string or std::optional<std::string>.
+  template <class T>
+  void required(const std::string& name, T& target, const std::string& help);
 
   /// T is std::string, float or std::int64_t.
   template <class T>
@@ -37,8 +42,21 @@ class Flags {
   void parsed(const std::string& name, std::function<void(const std::string&)> parse,
               const std::string& help, const std::string& placeholder = "TEXT");
 
+  /// Ends the help with a text that depends on the flag `name`, wherever that was given.
+  void footer(const std::string& name,
+              std::function<std::string(const std::optional<std::string>&)> text);
+
+  /// If a flag is refused, `judge` runs in place of the command, and adds what else is wrong.
+  void on_refusal(std::function<void(Faults&)> judge) { judge_ = std::move(judge); }
+
+  /// After parsing, refuses with every fault if any flag is unknown, missing or wrong.
+  void finish();
+
  private:
   CLI::App& app_;
+  std::vector<std::string> required_;
+  Faults faults_;
+  std::function<void(Faults&)> judge_;
 };
 
 /// A command's flags and what it does with them. Results go to standard output.

@@ -4,44 +4,63 @@
 
 #include "base/json.h"
 #include "cli/commands.h"
-#include "quant/method.h"
+#include "cli/table.h"
+#include "plan/draft.h"
 
 namespace assay::cli {
 namespace {
 
-std::vector<std::string_view> platform_names(const Method& method) {
-  std::vector<std::string_view> names(method.platforms.size());
-  std::ranges::transform(method.platforms, names.begin(), [](Platform it) { return name_of(it); });
+std::vector<std::string_view> platform_names(const Method& method, bool (*wanted)(Platform)) {
+  std::vector<std::string_view> names;
+  for (const Platform platform : method.platforms) {
+    if (wanted(platform)) names.push_back(name_of(platform));
+  }
   return names;
 }
 
+bool any(Platform /*platform*/) { return true; }
+bool check_only(Platform platform) { return !has_kernels(platform); }
+
 class Methods final : public Command {
  public:
-  void declare(Flags& flags) override { flags.toggle("json", json_, "Print JSON"); }
+  void declare(Flags& flags) override {
+    flags.parsed(
+        "hardware_platform", [this](const std::string& name) { platform_ = parse_platform(name); },
+        "List only this platform's methods");
+    flags.toggle("json", json_, "Print JSON");
+  }
 
-  void run() override { json_ ? print_json() : print_table(); }
+  void run() override {
+    std::vector<Method> listed(methods().begin(), methods().end());
+    std::erase_if(listed, [&](const Method& it) { return platform_ && !it.runs_on(*platform_); });
+    json_ ? print_json(listed) : print_text(listed);
+  }
 
  private:
-  static void print_json() {
+  static void print_json(const std::vector<Method>& listed) {
     Json rows = Json::array();
-    for (const Method& method : methods()) {
+    for (const Method& method : listed) {
       rows.push_back({{"name", method.name},
                       {"aliases", method.aliases},
-                      {"platforms", platform_names(method)},
+                      {"platforms", platform_names(method, any)},
+                      {"check_only", platform_names(method, check_only)},
                       {"summary", method.summary}});
     }
     fmt::print("{}\n", rows.dump(2));
   }
 
-  static void print_table() {
-    constexpr std::string_view kRow = "{:<6} {:<11} {:<10} {}\n";
-    fmt::print(kRow, "name", "aliases", "platforms", "summary");
-    for (const Method& method : methods()) {
-      fmt::print(kRow, method.name, fmt::to_string(fmt::join(method.aliases, ", ")),
-                 fmt::to_string(fmt::join(platform_names(method), ", ")), method.summary);
+  static void print_text(const std::vector<Method>& listed) {
+    const auto joined = [](const auto& names) { return fmt::to_string(fmt::join(names, ", ")); };
+    std::vector<Row> rows{{"name", "runs on", "check only", "summary"}};
+    for (const Method& method : listed) {
+      rows.push_back({std::string(method.name), joined(platform_names(method, has_kernels)),
+                      joined(platform_names(method, check_only)), std::string(method.summary)});
+      if (!method.aliases.empty()) rows.push_back({"", "", "", "also " + joined(method.aliases)});
     }
+    print_table(rows);
   }
 
+  std::optional<Platform> platform_;
   bool json_ = false;
 };
 

@@ -16,7 +16,7 @@ class Serve final : public Command {
 
   void run() override {
     const Preflight preflight = model_.preflight();
-    ServedModel served{name_.value_or(model_.options().model_dir),
+    ServedModel served{name_.value_or(*model_.options().model_dir),
                        ChatTemplate::load(preflight.plan.folder())};
     std::unique_ptr<Deployment> deployment;  // Outlives the server's connections.
     Server server(host_.value_or("127.0.0.1"), port_);

@@ -3,21 +3,9 @@
 #include <memory>
 
 #include "engine/engine.h"
-#include "plan/plan.h"
+#include "engine/preflight.h"
 
 namespace assay {
-
-/// All that can be read and refused before a weight is.
-struct Preflight {
-  explicit Preflight(const ModelOptions& options)
-      : plan(options),
-        tokenizer(Tokenizer::load(plan.folder())),
-        generation(read_generation_config(plan.folder())) {}
-
-  Plan plan;
-  Tokenizer tokenizer;
-  GenerationConfig generation;
-};
 
 /// A loaded model with its threads and its engine.
 class Deployment {

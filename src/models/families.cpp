@@ -3,18 +3,24 @@
 #include <array>
 #include <ranges>
 
+#include "base/faults.h"
 #include "models/architecture.h"
 #include "models/decoder.h"
 
 namespace assay {
 namespace {
 
+void read_attention_bias(const Field& config, DecoderConfig& decoder) {
+  decoder.qkv_bias = decoder.output_bias = config["attention_bias"].flag_or(false);
+}
+
 // Each function gives the defaults and options of transformers' class of that name.
 
 std::unique_ptr<const Architecture> llama(const Field& config) {
-  DecoderConfig decoder = read_decoder_config(config, {.context = 2048});
-  decoder.qkv_bias = decoder.output_bias = config["attention_bias"].flag_or(false);
-  decoder.mlp_bias = config["mlp_bias"].flag_or(false);
+  DecoderConfig decoder;
+  independently([&] { decoder = read_decoder_config(config, {.context = 2048}); },
+                [&] { read_attention_bias(config, decoder); },
+                [&] { decoder.mlp_bias = config["mlp_bias"].flag_or(false); });
   return decoder_architecture(std::move(decoder));
 }
 
@@ -25,8 +31,10 @@ std::unique_ptr<const Architecture> qwen2(const Field& config) {
 }
 
 std::unique_ptr<const Architecture> qwen3(const Field& config) {
-  DecoderConfig decoder = read_decoder_config(config, {.context = 32768, .head_width = 128});
-  decoder.qkv_bias = decoder.output_bias = config["attention_bias"].flag_or(false);
+  DecoderConfig decoder;
+  independently(
+      [&] { decoder = read_decoder_config(config, {.context = 32768, .head_width = 128}); },
+      [&] { read_attention_bias(config, decoder); });
   decoder.head_norms = true;
   return decoder_architecture(std::move(decoder));
 }
@@ -43,6 +51,13 @@ constexpr std::array<Family, 3> kFamilies{{
     {"qwen3", "Qwen3ForCausalLM", qwen3},
 }};
 
+void require_class(const Field& field, const Family& family) {
+  const auto classes = field.one_or_many();
+  if (classes.empty() || std::ranges::count(classes, family.architecture, &Field::text) > 0) return;
+  field.reject(fmt::format("unknown architecture '{}'; of this family assay runs {}",
+                           classes.front().text(), family.architecture));
+}
+
 }  // namespace
 
 std::unique_ptr<const Architecture> read_architecture(const Field& config) {
@@ -53,13 +68,10 @@ std::unique_ptr<const Architecture> read_architecture(const Field& config) {
         fmt::format("unknown architecture '{}'; assay runs {}", model_type,
                     fmt::join(kFamilies | std::views::transform(&Family::model_type), ", ")));
   }
-  const auto classes = config["architectures"].one_or_many();
-  if (!classes.empty() && std::ranges::count(classes, family->architecture, &Field::text) == 0) {
-    config["architectures"].reject(
-        fmt::format("unknown architecture '{}'; of this family assay runs {}",
-                    classes.front().text(), family->architecture));
-  }
-  return family->read(config);
+  std::unique_ptr<const Architecture> architecture;
+  independently([&] { require_class(config["architectures"], *family); },
+                [&] { architecture = family->read(config); });
+  return architecture;
 }
 
 }  // namespace assay

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/faults.h"
+
 namespace assay {
 namespace {
 
@@ -18,11 +20,12 @@ Field either(const Field& preferred, const Field& otherwise) {
 
 /// Slows the waves that are long beside the original context, keeps short ones, and blends between.
 void scale_as_llama3(const Field& config, const Field& scaling, std::vector<float>& frequencies) {
-  const double factor = positive(scaling["factor"]);
-  const double low = positive(scaling["low_freq_factor"]);
-  const double high = positive(scaling["high_freq_factor"]);
   constexpr std::string_view kOriginal = "original_max_position_embeddings";
-  const double context = positive(either(config[kOriginal], scaling[kOriginal]));
+  double factor = 0, low = 0, high = 0, context = 0;
+  independently([&] { factor = positive(scaling["factor"]); },
+                [&] { low = positive(scaling["low_freq_factor"]); },
+                [&] { high = positive(scaling["high_freq_factor"]); },
+                [&] { context = positive(either(config[kOriginal], scaling[kOriginal])); });
   if (high <= low) scaling["high_freq_factor"].reject("must be greater than low_freq_factor");
   for (float& frequency : frequencies) {
     const double turns = context * frequency / (2 * std::numbers::pi);
@@ -31,23 +34,21 @@ void scale_as_llama3(const Field& config, const Field& scaling, std::vector<floa
   }
 }
 
-}  // namespace
-
-std::vector<float> read_rope_frequencies(const Field& config, std::size_t head_width) {
-  // transformers 5 writes rope_parameters; earlier versions, rope_scaling and top-level keys.
-  const Field scaling =
-      config[config["rope_scaling"].members().empty() ? "rope_parameters" : "rope_scaling"];
-  const Field share = either(scaling["partial_rotary_factor"], config["partial_rotary_factor"]);
+void require_whole_head(const Field& share) {
   if (share.number_or(1) != 1) share.unsupported("only 1");
-  const Field base = either(scaling["rope_theta"], config["rope_theta"]);
-  const auto theta = static_cast<float>(base.is_null() ? 1e4 : positive(base));
+}
 
+std::vector<float> unscaled(const Field& base, std::size_t head_width) {
+  const auto theta = static_cast<float>(base.is_null() ? 1e4 : positive(base));
   std::vector<float> frequencies(head_width / 2);
   for (std::size_t i = 0; i < frequencies.size(); ++i) {
     frequencies[i] =
         1 / std::pow(theta, static_cast<float>(2 * i) / static_cast<float>(head_width));
   }
+  return frequencies;
+}
 
+void scale(const Field& config, const Field& scaling, std::vector<float>& frequencies) {
   const Field named = either(scaling["rope_type"], scaling["type"]);
   const std::string type = named.text_or("default");
   if (type == "llama3") {
@@ -58,6 +59,19 @@ std::vector<float> read_rope_frequencies(const Field& config, std::size_t head_w
   } else if (type != "default" && type != "dynamic") {  // Which changes nothing within the context.
     named.unsupported("default, dynamic, linear and llama3");
   }
+}
+
+}  // namespace
+
+std::vector<float> read_rope_frequencies(const Field& config, std::size_t head_width) {
+  // transformers 5 writes rope_parameters; earlier versions, rope_scaling and top-level keys.
+  const Field scaling =
+      config[config["rope_scaling"].members().empty() ? "rope_parameters" : "rope_scaling"];
+  const auto setting = [&](std::string_view key) { return either(scaling[key], config[key]); };
+  std::vector<float> frequencies;
+  independently([&] { require_whole_head(setting("partial_rotary_factor")); },
+                [&] { frequencies = unscaled(setting("rope_theta"), head_width); },
+                [&] { scale(config, scaling, frequencies); });
   return frequencies;
 }
 

@@ -46,9 +46,7 @@ std::vector<float> WeightLoader::vector(const std::string& name) const {
 }
 
 bool WeightLoader::tied(const std::string& first, const std::string& second) const {
-  const WeightSource& one = source_of(first);
-  const WeightSource& other = source_of(second);
-  return one.stored == other.stored && one.format == other.format && one.rounding == other.rounding;
+  return source_of(first).same_matrix(source_of(second));
 }
 
 RmsNorm WeightLoader::norm(const std::string& module, float epsilon) const {

@@ -19,6 +19,10 @@ struct WeightSource {
   Format format;  ///< That of quantized weights stays, but for its activations' data type.
   Rounding rounding = Rounding::kEven;
   std::string fused;  ///< Parts with this name and one format share their per-tensor scale.
+
+  bool same_matrix(const WeightSource& other) const {
+    return stored == other.stored && format == other.format && rounding == other.rounding;
+  }
 };
 
 /// By declared name.

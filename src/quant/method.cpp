@@ -1,21 +1,13 @@
 #include "quant/method.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
-#include <array>
 #include <utility>
-
-#include "base/error.h"
-#include "base/spelling.h"
 
 namespace assay {
 namespace {
 
 using enum Element;
 using enum Platform;
-
-constexpr std::array<std::string_view, 3> kPlatformNames{"cpu", "cuda", "musa"};
 
 constexpr Coding kFloats{kBFloat16};  // See with_data_type().
 constexpr Coding kNvFp4{kFloat4, {1, 16}, kFloat8};
@@ -77,19 +69,6 @@ std::vector<Method> make_table() {
   };
 }
 
-/// A number type such as INT8 is no method, but points to those whose weights have that type.
-std::vector<std::string_view> candidates(std::string_view name) {
-  std::vector<std::string_view> by_type;
-  std::vector<std::string_view> all;
-  for (const Method& method : methods()) {
-    all.push_back(method.name);
-    if (method.layers && same_letters(name, name_of(method.layers->weights.element))) {
-      by_type.push_back(method.name);
-    }
-  }
-  return by_type.empty() ? nearest_names(name, all) : by_type;
-}
-
 }  // namespace
 
 std::span<const Method> methods() {
@@ -104,38 +83,8 @@ Format with_data_type(Format format, Element data_type) {
   return format;
 }
 
-std::string_view name_of(Platform platform) { return kPlatformNames[static_cast<int>(platform)]; }
-
-Platform parse_platform(std::string_view name) {
-  for (std::size_t i = 0; i < kPlatformNames.size(); ++i) {
-    if (same_letters(name, kPlatformNames[i])) return static_cast<Platform>(i);
-  }
-  refuse("unknown platform '{}'; choose from {}", name, fmt::join(kPlatformNames, ", "));
-}
-
 bool Method::runs_on(Platform platform) const {
   return std::ranges::count(platforms, platform) > 0;
-}
-
-std::string method_names(std::optional<Platform> platform) {
-  std::vector<std::string_view> names;
-  for (const Method& method : methods()) {
-    if (platform && !method.runs_on(*platform)) continue;
-    names.push_back(method.name);
-    names.insert(names.end(), method.aliases.begin(), method.aliases.end());
-  }
-  return fmt::to_string(fmt::join(names, ", "));
-}
-
-const Method& parse_method(std::string_view name) {
-  const auto matches = [&](std::string_view other) { return same_letters(name, other); };
-  for (const Method& method : methods()) {
-    if (matches(method.name) || std::ranges::any_of(method.aliases, matches)) return method;
-  }
-  const std::vector<std::string_view> meant = candidates(name);
-  refuse("unknown method '{}'{} Valid names: {}", name,
-         meant.empty() ? "." : fmt::format("; did you mean '{}'?", fmt::join(meant, "' or '")),
-         method_names());
 }
 
 }  // namespace assay

@@ -41,7 +41,8 @@ Format with_data_type(Format format, Element data_type);
 /// "none, w8a8, ...", for help and errors. Without a platform, the methods of them all.
 std::string method_names(std::optional<Platform> platform = {});
 
-/// Ignores letter case. An unknown name is refused with what it may have meant and the valid ones.
-const Method& parse_method(std::string_view name);
+/// Ignores letter case. A retired name is refused with the present one, and an unknown name with
+/// what it may have meant and the `platform`'s names. A known one is returned on any platform.
+const Method& parse_method(std::string_view name, std::optional<Platform> platform = {});
 
 }  // namespace assay

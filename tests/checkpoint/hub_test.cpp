@@ -137,6 +137,15 @@ TEST_F(Hub, CompletesAModelAtTheCommitOfItsConfig) {
   EXPECT_THAT(hub.front.take_requests(), Each(Field(&Request::path, Not(HasSubstr("/main/")))));
 }
 
+TEST_F(Hub, FetchesAllButTheWeights) {
+  fetch(ModelFiles::kAllButWeights);
+  EXPECT_TRUE(exists(snapshot() / "tokenizer_config.json"));
+  EXPECT_THAT(hub.storage.take_requests(), IsEmpty());
+  EXPECT_FALSE(has_whole_checkpoint(snapshot()));
+  expect_whole_model();
+  EXPECT_TRUE(has_whole_checkpoint(snapshot()));
+}
+
 TEST_F(Hub, RestoresWhatWasDeletedOrCutShort) {
   fetch();
   remove(blob("tokenizer_config.json"));

@@ -4,20 +4,24 @@
 #include <sys/wait.h>
 
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "backend/cpu/isa.h"
 #include "base/json.h"
 #include "base/mapped_file.h"
 #include "quant/method.h"
 #include "server/server.h"
-#include "support/tiny_model.h"
+#include "support/quantized_model.h"
 #include "support/tiny_tokenizer.h"
 
 namespace assay::testing {
 namespace {
 
+using ::testing::AllOf;
+using ::testing::ContainsRegex;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::IsEmpty;
 using ::testing::Not;
 using ::testing::StartsWith;
 
@@ -37,9 +41,9 @@ class Cli : public ::testing::Test {
   Outcome run(const std::string& arguments, std::string_view input = "") const {
     const std::filesystem::path out = scratch_.path() / "out";
     const std::filesystem::path err = scratch_.path() / "err";
-    const std::string line =
-        fmt::format("HF_HUB_OFFLINE=1 '{}' <{} >{} 2>{} {}", ASSAY_PROGRAM,
-                    scratch_.write("in", input).string(), out.string(), err.string(), arguments);
+    const std::string line = fmt::format(
+        "HF_HUB_OFFLINE=1 HF_HUB_CACHE={} '{}' <{} >{} 2>{} {}", scratch_.path().string(),
+        ASSAY_PROGRAM, scratch_.write("in", input).string(), out.string(), err.string(), arguments);
     const int status = std::system(line.c_str());  // NOLINT(bugprone-command-processor)
     return {WEXITSTATUS(status), std::string(MappedFile(out).text()),
             std::string(MappedFile(err).text())};
@@ -48,6 +52,17 @@ class Cli : public ::testing::Test {
   Outcome with_model(const std::string& arguments, std::string_view input = "") const {
     return run(fmt::format("{} --model_dir {}", arguments, model_.path().string()), input);
   }
+
+  /// The methods that end a command's help.
+  std::vector<std::string> offered(const std::string& arguments) const {
+    const std::string help = run(arguments).out;
+    std::istringstream list(help.substr(help.find(':', help.rfind("Methods on")) + 1));
+    std::vector<std::string> names;
+    for (std::string name; list >> name;) names.push_back(name.substr(0, name.find(',')));
+    return names;
+  }
+
+  std::string yaml(std::string_view text) const { return scratch_.write("mix.yaml", text); }
 
   static void expect_refusal(const Outcome& outcome, const std::string& reason) {
     EXPECT_EQ(outcome.status, 2) << outcome.err;
@@ -61,20 +76,143 @@ class Cli : public ::testing::Test {
 };
 
 TEST_F(Cli, EveryListedNameIsInTheHelpAndGenerates) {
-  const Json listed = run("methods --json").json();
-  const std::string help = run("generate --help").out;
-  ASSERT_EQ(listed.size(), methods().size());
-  for (const Json& method : listed) {
+  std::vector<std::string> listed;
+  const Json table = run("methods --json").json();
+  for (const Json& method : table) {
     EXPECT_THAT(method["platforms"].get<std::vector<std::string>>(), ::testing::Contains("cpu"));
-    std::vector<std::string> names = method["aliases"];
-    names.push_back(method["name"]);
-    for (const std::string& name : names) {
-      EXPECT_THAT(help, HasSubstr(name));
-      const Outcome outcome = with_model(
-          "generate --prompt Hi --max_new_tokens 5 --ignore_eos --json --quant_type " + name);
-      EXPECT_EQ(outcome.json()["token_ids"].size(), 5) << name;
-    }
+    listed.push_back(method["name"]);
+    listed.insert(listed.end(), method["aliases"].begin(), method["aliases"].end());
   }
+  ASSERT_GT(listed.size(), methods().size());
+  EXPECT_EQ(offered("generate --help"), listed);
+
+  TinyModel awq;
+  save_as_awq(awq);
+  write_tiny_tokenizer(awq.path());
+  for (const std::string& name : listed) {
+    const Outcome outcome =
+        run(fmt::format("generate --prompt Hi --max_new_tokens 5 --ignore_eos --json --quant_type "
+                        "{} --model_dir {}",
+                        name, (name.starts_with("awq") ? awq : model_).path().string()));
+    EXPECT_EQ(outcome.json()["token_ids"].size(), 5) << name;
+  }
+}
+
+TEST_F(Cli, TheHelpShowsThePlatformsMethodsInAnyOrder) {
+  EXPECT_THAT(offered("check --hardware_platform musa --help"), ElementsAre("none"));
+  EXPECT_THAT(offered("check --help --hardware-platform=musa"), ElementsAre("none"));
+  EXPECT_EQ(offered("serve --help --hardware_platform cuda").size(), 20);
+  expect_refusal(run("check --help --hardware_platform rocm"), "--hardware_platform: unknown");
+  EXPECT_EQ(run("methods --json --hardware_platform musa").json()[0]["check_only"],
+            Json({"cuda", "musa"}));
+}
+
+TEST_F(Cli, EveryCommandReportsEveryErrorInOneRun) {
+  model_.configure({{"hidden_act", R"("gelu")"}});
+  scratch_.write("vit.yaml", "[]");
+  std::filesystem::remove(model_.path() / "tokenizer.json");
+  for (const std::string command : {"check", "generate --prompt a", "chat", "serve"}) {
+    const Outcome outcome = with_model(fmt::format(
+        "{} --tp 2 --threads 0 --quant_type w8a9 --quant_cfg {} --vit_quant_cfg {} "
+        "--llm_kv_type int2kv --data_type int8 --hardware_platform rocm",
+        command, yaml("quant_type: vllm-w8a8"), (scratch_.path() / "vit.yaml").string()));
+    for (const char* reason :
+         {"unknown arguments: --tp 2", "error: --threads", "error: --quant_type: unknown method",
+          "mix.yaml:1:13: quant_type: 'vllm-w8a8' is retired", "error: --vit_quant_cfg",
+          "error: --llm_kv_type", "error: --data_type", "error: --hardware_platform", "hidden_act",
+          "tokenizer.json"}) {
+      expect_refusal(outcome, reason);
+    }
+    EXPECT_EQ(std::ranges::count(outcome.err, '\n'), 10) << outcome.err;
+  }
+  expect_refusal(run("generate --quant_type w8a9"), "--prompt is required");
+  expect_refusal(run("generate --quant_type w8a9"), "--model_dir is required");
+  expect_refusal(run("generate --quant_type w8a9"), "unknown method");
+}
+
+TEST_F(Cli, CheckPrintsLayersAsRanges) {
+  const TinyModel model(TinyModel::Settings{{"num_hidden_layers", "6"}});
+  write_tiny_tokenizer(model.path());
+  const Outcome outcome = run(
+      fmt::format("check --model_dir {} --quant_cfg /dev/stdin", model.path().string()),
+      "{quant_type: w8a8, mix_bits: [{name: down_proj, quant_type: none, layer_nums: [1, 2, 3]}]}");
+  EXPECT_THAT(outcome.out, ContainsRegex("down_proj +0,4-5 +72 x 150 +w8a8 .* 8.21 +--quant_cfg\n"
+                                         "down_proj +1-3 +72 x 150 +none .* 16.00 +mix_bits.0.\n"));
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr("of this machine's"), Not(HasSubstr("not checked"))));
+}
+
+TEST_F(Cli, NotesAppearInCheckAndInTheLog) {
+  const std::string flags = " --quant_type q4 --quant_cfg " + yaml("quant_type: q8");
+  const auto noted = HasSubstr("q8 replaces --quant_type q4");
+  EXPECT_THAT(run("check" + flags).out, noted);
+  EXPECT_THAT(with_model("check" + flags).out, noted);
+  EXPECT_THAT(with_model("check --json" + flags).json()["notes"][0].get<std::string>(), noted);
+  EXPECT_THAT(with_model("generate --prompt a --max_new_tokens 1" + flags).err,
+              AllOf(noted, HasSubstr(" as q8 in")));
+}
+
+TEST_F(Cli, CheckSaysWhatItCouldNotCheck) {
+  const auto unchecked = [](const Outcome& outcome) {
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return outcome.json()["unchecked"].get<std::vector<std::string>>();
+  };
+  EXPECT_THAT(unchecked(run("check --json --quant_type awq")),
+              ElementsAre(HasSubstr("--model_dir")));
+  expect_refusal(run("check --model_dir ''"), "--model_dir");
+  EXPECT_THAT(unchecked(with_model("check --json --hardware_platform cuda")),
+              ElementsAre(HasSubstr("cpu alone")));
+  const Outcome whole = with_model("check --json --quant_type q4");
+  EXPECT_THAT(unchecked(whole), IsEmpty());
+
+  std::filesystem::remove(model_.path() / "model.safetensors");
+  EXPECT_THAT(unchecked(with_model("check --json")), ElementsAre(StartsWith("the weights")));
+  std::filesystem::remove(model_.path() / "tokenizer.json");
+  const Outcome bare = with_model("check --json --quant_type q4");
+  EXPECT_THAT(unchecked(bare), ElementsAre(StartsWith("the weights"), StartsWith("the tokenizer")));
+  EXPECT_EQ(bare.json()["matrices"], whole.json()["matrices"]);
+  expect_refusal(with_model("serve"), "found neither");
+
+  std::ofstream(model_.path() / "model.gguf").put('G');
+  expect_refusal(with_model("check"), "GGUF");
+}
+
+TEST_F(Cli, CheckVetsTheChatTemplate) {
+  std::ofstream(model_.path() / "chat_template.jinja") << "{% if %}";
+  expect_refusal(with_model("check"), "chat_template.jinja");
+  EXPECT_EQ(with_model("generate --prompt a --max_new_tokens 1").status, 0);
+}
+
+TEST_F(Cli, CheckNeedsNoWeightsOfAHubModel) {
+  namespace fs = std::filesystem;
+  const std::string commit(40, 'c');
+  const fs::path cached = scratch_.path() / "models--owner--model";
+  const fs::path snapshot = cached / "snapshots" / commit;
+  for (const fs::path& folder : {snapshot, cached / "refs", cached / "trees"}) {
+    fs::create_directories(folder);
+  }
+  fs::copy(model_.path(), snapshot);
+  std::ofstream(cached / "refs/main") << commit;
+  std::ofstream(cached / "trees" / (commit + ".json")) << R"({"files": {"config.json": {}}})";
+  EXPECT_THAT(run("check --model_dir owner/model").out,
+              AllOf(HasSubstr("q_proj"), Not(HasSubstr("not checked"))));
+
+  fs::remove(snapshot / "model.safetensors");
+  EXPECT_THAT(run("check --model_dir owner/model").out, HasSubstr("not checked: the weights"));
+  expect_refusal(run("serve --model_dir owner/model"), "forbids a download");
+  const Outcome early = run("serve --model_dir owner/model --quant_type awq");
+  expect_refusal(early, "is not quantized");
+  EXPECT_THAT(early.err, Not(HasSubstr("download")));
+}
+
+TEST_F(Cli, AModelThatIsTooLargeIsRefusedWithItsPlan) {
+  std::filesystem::remove(model_.path() / "model.safetensors");
+  model_.configure(
+      {{"hidden_size", "131072"}, {"intermediate_size", "131072"}, {"num_hidden_layers", "1000"}});
+  const Outcome outcome = with_model("check");
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.out, ContainsRegex("down_proj +0-999 "));
+  EXPECT_THAT(outcome.err, HasSubstr("do not fit in this machine's"));
+  EXPECT_EQ(with_model("check --hardware_platform cuda").status, 0);
 }
 
 TEST_F(Cli, EveryIsaOfTheMachineCanBeForced) {
@@ -138,7 +276,7 @@ TEST_F(Cli, ChatAnswersEachLineAsWindowsOrUnixEndsIt) {
 
 TEST_F(Cli, BadArgumentsAreRefusedBeforeAnyModelIsRead) {
   expect_refusal(run("serve --model_dir /none --quant_type INT8"),
-                 "--quant_type: unknown method 'INT8'; did you mean 'w8a8'");
+                 "--quant_type: unknown method 'INT8'; did you mean 'q8' or 'w8a8'");
   expect_refusal(run("serve --model_dir /none --hardware_platform musa"), "cpu alone");
   expect_refusal(run("serve --model_dir /none --cpu_isa mmx"), "--cpu_isa");
   expect_refusal(run("serve --model_dir /none --threads 0"), "--threads");

@@ -7,8 +7,9 @@
 
 #include "engine/blocking.h"
 #include "engine/deployment.h"
+#include "support/cache_scales.h"
 #include "support/every_isa.h"
-#include "support/tiny_model.h"
+#include "support/quantized_model.h"
 #include "support/tiny_tokenizer.h"
 
 namespace assay::testing {
@@ -29,31 +30,116 @@ Request request_for(std::vector<Token> prompt, float temperature) {
           .logprobs = 3};
 }
 
-class SameBits : public ::testing::TestWithParam<Method> {
- protected:
-  SameBits() { write_tiny_tokenizer(model_.path()); }
-
-  std::unique_ptr<Deployment> deploy(int threads, EngineOptions options = {},
-                                     int cache_tokens = 8192) const {
-    const Preflight preflight(
-        {.model_dir = model_.path(), .method = &GetParam(), .cache_tokens = cache_tokens});
-    return std::make_unique<Deployment>(preflight, threads, options);
+/// The probe's result from the middle of `others` requests, some of which share its beginning.
+Update among(Engine& engine, const Request& probe, unsigned others) {
+  std::vector<Request> requests;
+  for (unsigned i = 0; i < others; ++i) {
+    std::vector<Token> prompt = random_tokens(1 + i * 7 % 40, i);
+    const std::size_t shared = i % 8 == 0 ? std::min<std::size_t>(90 + i, probe.prompt.size()) : 0;
+    prompt.insert(prompt.begin(), probe.prompt.begin(), probe.prompt.begin() + shared);
+    requests.push_back(request_for(std::move(prompt), static_cast<float>(i % 2)));
   }
+  requests.insert(requests.begin() + others / 2, probe);
+  return run_all(engine, std::move(requests))[others / 2];
+}
 
-  /// The probe's result from the middle of `others` requests, some of which share its beginning.
-  Update among(Engine& engine, unsigned others) const {
-    std::vector<Request> requests;
-    for (unsigned i = 0; i < others; ++i) {
-      std::vector<Token> prompt = random_tokens(1 + i * 7 % 40, i);
-      if (i % 8 == 0)
-        prompt.insert(prompt.begin(), probe_.prompt.begin(), probe_.prompt.begin() + 90 + i);
-      requests.push_back(request_for(std::move(prompt), static_cast<float>(i % 2)));
+TEST(MethodTable, EveryNameGeneratesTheSameBitsOnEveryFamily) {
+  // Rows end within a group of 128, 64, 32 or 16, and keys and values are 16 rows of a block.
+  const std::vector<std::array<std::string, 3>> families{
+      {"\"llama\"", "576", "96"}, {"\"qwen2\"", "136", "200"}, {"\"qwen3\"", "50", "130"}};
+  const Request probe = request_for(random_tokens(20, 1000), 0.8F);
+  for (const auto& [family, hidden, intermediate] : families) {
+    const TinyModel::Settings shape{{"model_type", family},
+                                    {"hidden_size", hidden},
+                                    {"intermediate_size", intermediate},
+                                    {"num_hidden_layers", "1"},
+                                    {"num_attention_heads", "3"},
+                                    {"num_key_value_heads", "1"},
+                                    {"head_dim", "16"},
+                                    {"attention_bias", "true"}};
+    const TinyModel plain(shape);
+    TinyModel awq(shape);
+    save_as_awq(awq, 128);
+    write_tiny_tokenizer(plain.path());
+    write_tiny_tokenizer(awq.path());
+
+    for (const Method& method : methods()) {
+      const auto run = [&](std::string_view name, int threads, int batch_tokens, unsigned others) {
+        const ModelOptions options{.model_dir = (method.checkpoint.empty() ? plain : awq).path(),
+                                   .quant = {std::string(name)},
+                                   .cache_tokens = 1024};
+        Deployment deployment(preflight(options), threads, {.max_batch_tokens = batch_tokens});
+        return among(deployment.engine(), probe, others).tokens;
+      };
+      const std::vector<ScoredToken> alone = run(method.name, 1, 512, 0);
+      ASSERT_EQ(alone.size(), 12) << family << ' ' << method.name;
+      std::vector<std::string_view> names = method.aliases;
+      names.push_back(method.name);
+      for (const std::string_view name : names) {
+        EXPECT_EQ(run(name, 2, 7, 3), alone) << family << ' ' << name;
+      }
     }
-    requests.insert(requests.begin() + others / 2, probe_);
-    return run_all(engine, std::move(requests))[others / 2];
+  }
+}
+
+/// One way to run the model.
+struct Variant {
+  std::string name;
+  ModelOptions options;
+  std::string yaml;
+  void (*prepare)(TinyModel&) = [](TinyModel&) {};
+};
+
+void PrintTo(const Variant& variant, std::ostream* out) { *out << variant.name; }
+
+// Parts of fused matrices differ, and the head parts from the embedding.
+constexpr const char* kMixed = R"(quant_type: fp8w8a8-b128
+mix_bits:
+  - {name: k_proj, quant_type: NVFP4}
+  - {name: v_proj, quant_type: none, layer_nums: [1]}
+  - {name: gate_proj, quant_type: q4}
+  - {name: up_proj, quant_type: W4A16, layer_nums: [0]}
+  - {name: lm_head, quant_type: fp8w8a8-pt}
+)";
+
+/// An alias is its method's row, so it needs no turn of its own.
+std::vector<Variant> variants() {
+  std::vector<Variant> all{
+      {"mixed", {}, kMixed},
+      {"float16", {.quant = {"W8A16"}, .data_type = "float16"}},
+      {"fp8kv", {}, "", add_cache_scales},
+      {"int8kv", {.llm_kv_type = "int8kv"}},
+      {"int4kv_mixed", {.llm_kv_type = "int4kv", .llm_kv_quant_group_size = 16}, kMixed}};
+  for (const Method& method : methods()) {
+    all.push_back({std::string(method.name), {.quant = {std::string(method.name)}}});
+    std::ranges::replace(all.back().name, '-', '_');
+    if (!method.checkpoint.empty()) all.back().prepare = [](TinyModel& it) { save_as_awq(it); };
+  }
+  return all;
+}
+
+class SameBits : public ::testing::TestWithParam<Variant> {
+ protected:
+  SameBits() {
+    GetParam().prepare(model_);
+    write_tiny_tokenizer(model_.path());
   }
 
-  const TinyModel model_{{{"model_type", "\"qwen3\""}}};
+  std::unique_ptr<Deployment> deploy(int threads, EngineOptions engine = {},
+                                     int cache_tokens = 8192) const {
+    ModelOptions options = GetParam().options;
+    options.model_dir = model_.path();
+    options.cache_tokens = cache_tokens;
+    if (!GetParam().yaml.empty()) options.quant.cfg = scratch_.write("mix.yaml", GetParam().yaml);
+    return std::make_unique<Deployment>(preflight(options), threads, engine);
+  }
+
+  Update among(Engine& engine, unsigned others) const {
+    return testing::among(engine, probe_, others);
+  }
+
+  const TempDir scratch_;
+  TinyModel model_{{{"model_type", "\"qwen3\""}}};
   // Its output crosses the end of a page and of an attention span.
   const Request probe_ = request_for(random_tokens(250, 1000), 0.8F);
 };
@@ -119,9 +205,8 @@ TEST_P(SameBits, ScoringATextAgreesWithGeneratingIt) {
   EXPECT_EQ(std::vector(scores.end() - 12, scores.end()), generated.tokens);
 }
 
-INSTANTIATE_TEST_SUITE_P(EveryMethod, SameBits,
-                         ::testing::ValuesIn(methods().begin(), methods().end()),
-                         [](const auto& test) { return std::to_string(test.index); });
+INSTANTIATE_TEST_SUITE_P(EveryMethodAndCache, SameBits, ::testing::ValuesIn(variants()),
+                         ::testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace assay::testing

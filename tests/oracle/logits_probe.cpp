@@ -1,4 +1,4 @@
-// usage: logits_probe MODEL METHOD ISA|best TOKEN...
+// usage: logits_probe MODEL METHOD|FILE.yaml ISA|best TOKEN...
 // Writes every position's logits to standard output as float32.
 
 #include <cstdio>
@@ -9,15 +9,16 @@
 #include "backend/cpu/isa.h"
 #include "base/arithmetic.h"
 #include "base/machine.h"
-#include "plan/plan.h"
+#include "plan/draft.h"
 
 int main(int argc, char** argv) try {
   using namespace assay;
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   if (arguments.at(2) != "best") cpu::select_isa(arguments[2]);
   WorkerPool pool(available_cores());
-  const auto model =
-      Plan({.model_dir = arguments[0], .method = &parse_method(arguments[1])}).load(pool);
+  ModelOptions options{.model_dir = arguments[0]};
+  (arguments[1].ends_with(".yaml") ? options.quant.cfg : options.quant.type) = arguments[1];
+  const auto model = make_plan(options).load(pool);
 
   Batch batch;
   for (const std::string& token : std::span(arguments).subspan(3))

@@ -1,9 +1,9 @@
-#include "plan/plan.h"
-
 #include <gmock/gmock.h>
 
 #include <algorithm>
 
+#include "plan/draft.h"
+#include "support/logits.h"
 #include "support/refusal.h"
 #include "support/tiny_model.h"
 
@@ -13,23 +13,11 @@ namespace {
 using Tensors = std::vector<TensorToWrite>;
 
 Plan plan_of(const TinyModel& model, std::string_view method = "none") {
-  return Plan({.model_dir = model.path(), .method = &parse_method(method)});
+  return make_plan({.model_dir = model.path(), .quant = {std::string(method)}});
 }
 
 TensorToWrite& named(Tensors& tensors, std::string_view name) {
   return *std::ranges::find(tensors, name, &TensorToWrite::name);
-}
-
-std::vector<float> logits_of(Model& model) {
-  const std::array<PageId, 1> pages{0};
-  model.forward({{3, 1, 4, 1, 5, 9, 2, 274}, {{0, 8, 8, pages}}});
-  const std::span<const float> logits = model.logits(0, 8);
-  return {logits.begin(), logits.end()};
-}
-
-std::vector<float> logits_of(const Plan& plan) {
-  WorkerPool pool(2);
-  return logits_of(*plan.load(pool));
 }
 
 TEST(Plan, CountsTrueBits) {
@@ -46,7 +34,7 @@ TEST(Plan, LightLlmsMethodLeavesTheVocabularyAlone) {
   const Plan plan = plan_of(TinyModel(), "w8a8");
   EXPECT_EQ(plan.matrices().size(), 2 * 7 + 1);
   EXPECT_EQ(plan.matrices().back().format, (Format{{Element::kInt8}, {Element::kInt8}}));
-  EXPECT_EQ(plan.matrices().front().method->name, "none");
+  EXPECT_EQ(plan.matrices().front().method, "none");
   EXPECT_EQ(plan.matrices().front().format, unquantized(Element::kBFloat16));
 }
 
@@ -56,6 +44,7 @@ TEST(Plan, EveryMethodRunsOnEveryFamilyAndStaysNearTheOriginal) {
         {{"model_type", family}, {"attention_bias", "true"}, {"mlp_bias", "true"}});
     const std::vector<float> exact = logits_of(plan_of(model));
     for (const Method& method : methods()) {
+      if (!method.checkpoint.empty()) continue;
       const std::vector<float> logits = logits_of(plan_of(model, method.name));
       const double cosine = dot(exact, logits) / std::sqrt(dot(exact, exact) * dot(logits, logits));
       const bool narrow = method.layers && bits_of(method.layers->weights.element) < 8;
@@ -96,6 +85,21 @@ TEST(Plan, RefusesSettingsThatWouldBeIgnored) {
     model.configure({{key, value}});
     EXPECT_THAT([&] { plan_of(model); }, refused_with("config.json", key, reason));
   }
+}
+
+TEST(Plan, ListsEveryFaultOfTheConfiguration) {
+  TinyModel model;
+  model.configure({{"architectures", R"(["LlamaModel"])"},
+                   {"hidden_act", R"("gelu")"},
+                   {"vocab_size", "-1"},
+                   {"head_dim", "21"},
+                   {"num_key_value_heads", "4"},
+                   {"rope_theta", "0"},
+                   {"rope_scaling", R"({"type": "llama3"})"},
+                   {"mlp_bias", "1"}});
+  EXPECT_THAT([&] { plan_of(model); },
+              refused_with("LlamaModel", "gelu", "vocab_size", "is odd", "does not divide",
+                           "rope_theta", "low_freq_factor", "high_freq_factor", "mlp_bias"));
 }
 
 TEST(Plan, RefusesAFractionOfALayer) {
@@ -140,6 +144,7 @@ TEST(Plan, TiedWeightsMayBeStoredUnderEitherNameOrBoth) {
 TEST(Plan, ALoadedModelNoLongerNeedsItsFiles) {
   WorkerPool pool(1);
   for (const Method& method : methods()) {
+    if (!method.checkpoint.empty()) continue;
     const TinyModel files({{"tie_word_embeddings", "false"}});
     const Plan plan = plan_of(files, method.name);
     const auto model = plan.load(pool);
@@ -162,25 +167,15 @@ TEST(Plan, WeightsThatAreNotFiniteAreRefused) {
     model.edit_tensors(
         [&](Tensors& tensors) { named(tensors, name).bytes.replace(10, 2, "\xC0\x7F"); });
     for (const Method& method : methods()) {
+      if (!method.checkpoint.empty()) continue;
       EXPECT_THAT([&] { logits_of(plan_of(model, method.name)); }, refused_with(name, "NaN"));
     }
   }
 }
 
-TEST(Plan, JudgesOtherPlatformsButDoesNotRunThem) {
-  const TinyModel model;
-  const auto on = [&](Platform platform, std::string_view method) {
-    return Plan({.model_dir = model.path(), .method = &parse_method(method), .platform = platform});
-  };
-  EXPECT_EQ(on(Platform::kMusa, "none").bits_per_weight(), 16);
-  EXPECT_THAT([&] { logits_of(on(Platform::kMusa, "none")); }, refused_with("cpu alone"));
-  EXPECT_THAT([&] { on(Platform::kMusa, "q8"); }, refused_with("q8", "musa", "none"));
-  EXPECT_THAT([&] { on(Platform::kCuda, "q8"); }, refused_with("q8", "cuda", "fp8w8a8"));
-}
-
 TEST(Plan, RefusesACacheThatCannotFit) {
   const TinyModel model({{"num_key_value_heads", "6"}, {"head_dim", "256"}});
-  EXPECT_THAT([&] { Plan({.model_dir = model.path(), .cache_tokens = 1 << 30}); },
+  EXPECT_THAT([&] { make_plan({.model_dir = model.path(), .cache_tokens = 1 << 30}); },
               refused_with("do not fit", "--max_total_token_num"));
 }
 

@@ -1,0 +1,155 @@
+#include "plan/draft.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "checkpoint/hub.h"
+#include "plan/entry_checks.h"
+
+namespace assay {
+namespace {
+
+namespace fs = std::filesystem;
+
+void check_platform(Platform platform, Purpose purpose, Findings& findings) {
+  if (has_kernels(platform)) return;
+  if (purpose == Purpose::kRun) {
+    findings.faults.add(
+        "--hardware_platform {}: this build runs on cpu alone; use that, or the command `check`",
+        name_of(platform));
+  } else {
+    findings.unchecked.push_back(
+        fmt::format("kernels and memory: this build runs on cpu alone, and only judges "
+                    "configurations for {}",
+                    name_of(platform)));
+  }
+}
+
+/// No family has a vision tower.
+void check_vision(const Recipe& recipe, Findings& findings) {
+  for (const Choice* choice : recipe.choices()) {
+    if (choice->method == &methods().front()) continue;
+    findings.faults.add(
+        "{}: '{}' has nothing to act on: this model has no vision tower; choose none, or remove it",
+        choice->where, choice->method->name);
+  }
+  for (const Entry& entry : recipe.entries) {
+    findings.note("{}: has no effect: this model has no vision tower", entry.where);
+  }
+}
+
+void check_memory(const Plan& plan, Faults& faults) {
+  if (plan.fits()) return;
+  const std::optional<std::size_t> memory = plan.machine_bytes();
+  if (plan.weight_bytes() > *memory) {
+    faults.add(
+        "--model_dir: the weights ({}) do not fit in this machine's {}; choose a smaller model or "
+        "--quant_type, or a larger machine",
+        describe_bytes(plan.weight_bytes()), describe_bytes(*memory));
+  } else {
+    faults.add(
+        "--max_total_token_num: the weights ({}) and a cache of {} tokens ({}) do not fit in this "
+        "machine's {}; choose fewer tokens, or a smaller --quant_type or --llm_kv_type",
+        describe_bytes(plan.weight_bytes()), plan.cache_tokens(),
+        describe_bytes(plan.cache_bytes()), describe_bytes(*memory));
+  }
+}
+
+/// Takes each step whose inputs are there, so that no fault hides an independent one.
+std::optional<Plan> plan_folder(const Settings& settings, const fs::path& folder, bool with_weights,
+                                Findings& findings) {
+  Faults& faults = findings.faults;
+  std::optional<Field> config;
+  std::unique_ptr<const Architecture> architecture;
+  faults.attempt([&] {
+    architecture = read_architecture(config.emplace(Field::read(folder / "config.json")));
+  });
+  std::unique_ptr<const Checkpoint> checkpoint;
+  if (with_weights)
+    faults.attempt([&] { checkpoint = std::make_unique<const Checkpoint>(folder); });
+  if (!architecture) return {};
+
+  const std::vector<WeightSpec> weights = architecture->weights();
+  check_entries(settings.language, weights, faults);
+  note_idle_entries(settings.language, weights, findings);
+  check_vision(settings.vision, findings);
+  settings.cache.check(architecture->attention().head_width, faults);
+
+  std::unique_ptr<const StoredWeights> stored;
+  faults.attempt([&] {
+    stored = std::make_unique<const StoredWeights>(folder, *config, *architecture,
+                                                   std::move(checkpoint));
+  });
+  if (!stored) return {};
+  for (const std::string& note : stored->notes()) findings.note("{}", note);
+  std::vector<PlannedMatrix> matrices = assign_methods(settings, weights, *stored, findings);
+  const std::optional<CacheFormat> cache = settings.cache.format(stored->cache_format(), findings);
+  if (!faults.empty()) return {};
+
+  Plan plan({*settings.platform, folder, std::move(architecture), std::move(stored),
+             std::move(matrices), cache, settings.cache_tokens});
+  check_memory(plan, faults);
+  return plan;
+}
+
+/// Also true for weights that assay cannot read, which deserve their refusal.
+bool has_weight_files(const fs::path& folder) {
+  std::error_code unreadable;  // Refused with config.json.
+  return std::ranges::any_of(fs::directory_iterator(folder, unreadable), [](const auto& file) {
+    const fs::path extension = file.path().extension();
+    return extension == ".safetensors" || extension == ".bin" || extension == ".gguf";
+  });
+}
+
+/// Downloads the weights only if config.json rules nothing out. Returns whether it did.
+bool fetch_weights(const std::string& model, const Settings& settings, const fs::path& folder,
+                   Findings so_far) {
+  plan_folder(settings, folder, /*with_weights=*/false, so_far);
+  if (so_far.faults.empty()) locate_model(model, ModelFiles::kAll);
+  return so_far.faults.empty();
+}
+
+void draft_model(const std::string& model, Purpose purpose, Draft& draft, Findings& findings) {
+  const fs::path folder = locate_model(model, ModelFiles::kConfig);
+  const bool to_run = purpose == Purpose::kRun;
+  findings.faults.attempt("--model_dir", [&] {
+    draft.folder = locate_model(model, ModelFiles::kAllButWeights);
+    const bool local = folder == model;
+    draft.has_weights =
+        local ? to_run || has_weight_files(folder)
+              : has_whole_checkpoint(folder) ||
+                    (to_run && fetch_weights(model, draft.settings, folder, findings));
+  });
+  draft.plan = plan_folder(draft.settings, folder, draft.has_weights, findings);
+}
+
+}  // namespace
+
+Draft draft_plan(const ModelOptions& options, Purpose purpose, Findings& findings) {
+  Draft draft{Settings(options, findings)};
+  const Settings& settings = draft.settings;
+  if (settings.platform) check_platform(*settings.platform, purpose, findings);
+  if (!options.model_dir) {
+    note_idle_entries(settings.language, findings);
+    note_idle_entries(settings.vision, findings);
+    findings.unchecked.emplace_back(
+        "the model: without --model_dir, only flags and YAML are judged");
+    return draft;
+  }
+  findings.faults.attempt("--model_dir",
+                          [&] { draft_model(*options.model_dir, purpose, draft, findings); });
+  if (!draft.has_weights) {
+    findings.unchecked.emplace_back(
+        "the weights: they are not on disk, so config.json speaks for them");
+  }
+  return draft;
+}
+
+Plan make_plan(const ModelOptions& options) {
+  Findings findings;
+  Draft draft = draft_plan(options, Purpose::kRun, findings);
+  findings.faults.refuse_if_any();
+  return std::move(draft.plan).value();
+}
+
+}  // namespace assay
