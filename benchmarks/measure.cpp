@@ -100,6 +100,8 @@ class Divergence final : public Command {
   void declare(Flags& flags) override {
     model_.declare(flags);
     flags.required("text", path_, "A UTF-8 file");
+    flags.optional("baseline_dir", baseline_dir_,
+                   "The unquantized model, if --model_dir is a quantized checkpoint of it");
     flags.bounded("chunks", chunks_, 1, 1 << 20, "Of 512 tokens, from the start of the text");
   }
 
@@ -109,7 +111,12 @@ class Divergence final : public Command {
         preflight.tokenizer.encode(MappedFile(path_).text(), AddSpecialTokens::kYes);
     if (std::ssize(text) < chunks_ * kChunk) refuse("--text has only {} tokens", text.size());
     WorkerPool pool(model_.threads());
-    const auto baseline = make_plan({.model_dir = model_.options().model_dir}).load(pool);
+    const Plan plain =
+        make_plan({.model_dir = baseline_dir_ ? baseline_dir_ : model_.options().model_dir});
+    if (plain.limits().vocabulary != preflight.plan.limits().vocabulary) {
+      refuse("--baseline_dir has another vocabulary; give the model that was quantized");
+    }
+    const auto baseline = plain.load(pool);
     const auto candidate = preflight.plan.load(pool);
 
     std::array<PageId, kChunk / kPageTokens> pages{};
@@ -143,6 +150,7 @@ class Divergence final : public Command {
 
   ModelFlags model_;
   std::string path_;
+  std::optional<std::string> baseline_dir_;
   int chunks_ = 16;
 };
 
