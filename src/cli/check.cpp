@@ -128,7 +128,8 @@ class Check final : public Command {
     Findings findings;
     const Inspection found(model_.options(), Purpose::kCheck, findings);
     const Draft& draft = found.draft;
-    if (found.tokenizer) findings.faults.attempt([&] { ChatTemplate::load(*draft.folder); });
+    if (found.tokenizer)
+      findings.faults.attempt(kModelFlag, [&] { ChatTemplate::load(*draft.folder); });
     // The sizes of a model that is too large show what would make it fit.
     if (findings.faults.empty() || (draft.plan && !draft.plan->fits())) {
       json_ ? print_json(draft, findings) : print_text(draft, findings);

@@ -10,9 +10,9 @@ Inspection::Inspection(const ModelOptions& options, Purpose purpose, Findings& f
     : draft(draft_plan(options, purpose, findings)) {
   if (draft.folder) {
     const std::filesystem::path& folder = *draft.folder;
-    findings.faults.attempt([&] { generation = read_generation_config(folder); });
+    findings.faults.attempt(kModelFlag, [&] { generation = read_generation_config(folder); });
     if (draft.has_weights || is_present(folder / "tokenizer.json")) {
-      findings.faults.attempt([&] { tokenizer = Tokenizer::load(folder); });
+      findings.faults.attempt(kModelFlag, [&] { tokenizer = Tokenizer::load(folder); });
     }
   }
   if (options.model_dir && !tokenizer) {

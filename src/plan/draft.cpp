@@ -61,12 +61,12 @@ std::optional<Plan> plan_folder(const Settings& settings, const fs::path& folder
   Faults& faults = findings.faults;
   std::optional<Field> config;
   std::unique_ptr<const Architecture> architecture;
-  faults.attempt([&] {
+  faults.attempt(kModelFlag, [&] {
     architecture = read_architecture(config.emplace(Field::read(folder / "config.json")));
   });
   std::unique_ptr<const Checkpoint> checkpoint;
   if (with_weights)
-    faults.attempt([&] { checkpoint = std::make_unique<const Checkpoint>(folder); });
+    faults.attempt(kModelFlag, [&] { checkpoint = std::make_unique<const Checkpoint>(folder); });
   if (!architecture) return {};
 
   const std::vector<WeightSpec> weights = architecture->weights();
@@ -76,7 +76,7 @@ std::optional<Plan> plan_folder(const Settings& settings, const fs::path& folder
   settings.cache.check(architecture->attention().head_width, faults);
 
   std::unique_ptr<const StoredWeights> stored;
-  faults.attempt([&] {
+  faults.attempt(kModelFlag, [&] {
     stored = std::make_unique<const StoredWeights>(folder, *config, *architecture,
                                                    std::move(checkpoint));
   });
@@ -112,13 +112,14 @@ bool fetch_weights(const std::string& model, const Settings& settings, const fs:
 void draft_model(const std::string& model, Purpose purpose, Draft& draft, Findings& findings) {
   const fs::path folder = locate_model(model, ModelFiles::kConfig);
   const bool to_run = purpose == Purpose::kRun;
-  findings.faults.attempt("--model_dir", [&] {
+  findings.faults.attempt(kModelFlag, [&] {
     draft.folder = locate_model(model, ModelFiles::kAllButWeights);
-    const bool local = folder == model;
-    draft.has_weights =
-        local ? to_run || has_weight_files(folder)
-              : has_whole_checkpoint(folder) ||
-                    (to_run && fetch_weights(model, draft.settings, folder, findings));
+    if (folder == model) {  // Not from the hub.
+      draft.has_weights = to_run || has_weight_files(folder);
+    } else {
+      draft.has_weights = has_whole_checkpoint(folder) ||
+                          (to_run && fetch_weights(model, draft.settings, folder, findings));
+    }
   });
   draft.plan = plan_folder(draft.settings, folder, draft.has_weights, findings);
 }
@@ -136,7 +137,7 @@ Draft draft_plan(const ModelOptions& options, Purpose purpose, Findings& finding
         "the model: without --model_dir, only flags and YAML are judged");
     return draft;
   }
-  findings.faults.attempt("--model_dir",
+  findings.faults.attempt(kModelFlag,
                           [&] { draft_model(*options.model_dir, purpose, draft, findings); });
   if (!draft.has_weights) {
     findings.unchecked.emplace_back(

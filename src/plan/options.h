@@ -5,6 +5,9 @@
 
 namespace assay {
 
+/// Starts every message about a model's files.
+inline constexpr const char* kModelFlag = "--model_dir";
+
 /// The model flags as they were typed. They are judged together, so their order does not matter and
 /// one run reports every fault.
 struct ModelOptions {

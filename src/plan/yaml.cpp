@@ -282,6 +282,13 @@ std::vector<std::string> split_lines(std::string_view text, const std::string& s
 
 [[noreturn]] void refuse_syntax(const YAML::Exception& error, const std::vector<std::string>& lines,
                                 const std::string& source) {
+  // It looks like a space, and the library stumbles only further on.
+  for (int i = 0; i <= error.mark.line && i < std::ssize(lines); ++i) {
+    const std::size_t column = lines[i].find("\u00A0");
+    if (column >= lines[i].find('#')) continue;
+    refuse("{}:{}:{}: not valid YAML: a no-break space; write an ordinary one", source, i + 1,
+           column + 1);
+  }
   if (error.mark.line < 0 || error.mark.line >= std::ssize(lines)) {
     refuse("{}:{}:{}: not valid YAML: the file ends too early; close the open quote or bracket",
            source, lines.size(), lines.back().size() + 1);

@@ -170,7 +170,8 @@ TEST_F(Cli, CheckSaysWhatItCouldNotCheck) {
   const Outcome bare = with_model("check --json --quant_type q4");
   EXPECT_THAT(unchecked(bare), ElementsAre(StartsWith("the weights"), StartsWith("the tokenizer")));
   EXPECT_EQ(bare.json()["matrices"], whole.json()["matrices"]);
-  expect_refusal(with_model("serve"), "found neither");
+  expect_refusal(with_model("serve"),
+                 fmt::format("--model_dir: {}: found neither", model_.path().string()));
 
   std::ofstream(model_.path() / "model.gguf").put('G');
   expect_refusal(with_model("check"), "GGUF");

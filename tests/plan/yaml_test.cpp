@@ -116,6 +116,7 @@ TEST(Yaml, RefusesWhatIsNotOnePlainDocument) {
   EXPECT_THAT(parsing("a: 1\n---\na: 2\n"), refused_with("f:2:1", "second document"));
   EXPECT_THAT(parsing("a: [1, 2\n"), refused_with("f:1:9", "open quote or bracket"));
   EXPECT_THAT(parsing("a: 'x\nb: 1\n"), refused_with("f:2:5", "open quote or bracket"));
+  EXPECT_THAT(parsing("a:\u00A0x\nb: 1"), refused_with("f:1:3", "no-break space"));
   EXPECT_THAT(parsing("```yaml\na: 1"), refused_with("f:1:1: not valid YAML", "'```yaml'"));
   EXPECT_THAT(parsing("\xFF\xFE\x01\xDC"), refused_with("not valid UTF-16"));
   EXPECT_THAT(parsing("a:\n\t- 1\n"), refused_with("f:2:", "tab"));
