@@ -8,11 +8,13 @@
 #include <optional>
 #include <ranges>
 #include <set>
+#include <span>
 #include <vector>
 
 #include "base/error.h"
 #include "checkpoint/hub_cache.h"
 #include "checkpoint/hub_client.h"
+#include "checkpoint/layouts/quantization.h"
 #include "checkpoint/safetensors.h"
 
 namespace assay {
@@ -22,6 +24,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kOptionalFiles[] = {"generation_config.json", "tokenizer_config.json",
                                           "special_tokens_map.json", "chat_template.jinja"};
+constexpr const char* kQuantizationFiles[] = {kModelOptFile, kGptqFile, kAwqFile};
 
 bool is_name_part(std::string_view part) {
   const auto is_word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
@@ -54,9 +57,11 @@ class Snapshot {
 
   fs::path complete(ModelFiles files) {
     require("config.json");
+    // Missing one of these does no silent harm: undeclared quantized tensors are refused.
+    fetch_optional(kQuantizationFiles, spdlog::level::debug);
     if (files == ModelFiles::kConfig) return folder();
     require("tokenizer.json");
-    fetch_optional_files();
+    fetch_optional(kOptionalFiles, spdlog::level::warn);
     // Last, so that an interrupted download never passes for a whole model.
     if (files == ModelFiles::kAll) fetch_weights();
     return folder();
@@ -97,31 +102,36 @@ class Snapshot {
     if (!fetch(file)) refuse("{}: the model has no {}, which assay needs", model_, file);
   }
 
-  void fetch_optional_files() {
+  void fetch_optional(std::span<const char* const> files, spdlog::level::level_enum if_unknown) {
     std::vector<std::string> doubtful;
-    for (const std::string file : kOptionalFiles) {
+    for (const std::string file : files) {
       if (has(file)) continue;
       const std::optional<bool> on_hub = cache_.is_on_hub(*commit_, file);
-      if (!on_hub && has_whole_checkpoint(folder())) {
+      if (!on_hub && (settings_.offline || has_whole_checkpoint(folder()))) {
         doubtful.push_back(file);
       } else if (on_hub.value_or(true)) {
         fetch(file);
       }
     }
-    settle(doubtful);
+    settle(doubtful, if_unknown);
   }
 
   /// Another program may have cached a whole model without noting which files it does not have.
   /// Such a model must start without the hub too.
-  void settle(const std::vector<std::string>& files) {
+  void settle(const std::vector<std::string>& files, spdlog::level::level_enum if_unknown) {
+    if (files.empty()) return;
     std::vector<RemoteFile> found;
     try {
       for (const std::string& file : files) {
+        if (no_answer_) break;
         if (auto remote = ask(file, /*attempts=*/1)) found.push_back(*std::move(remote));
       }
     } catch (const std::runtime_error& error) {
-      spdlog::warn("using the cached {} without knowing whether it also has {} ({})", model_,
-                   fmt::join(files, ", "), settings_.offline ? "offline" : error.what());
+      no_answer_ = settings_.offline ? "offline" : error.what();
+    }
+    if (no_answer_) {
+      spdlog::log(if_unknown, "using the cached {} without knowing whether it also has {} ({})",
+                  model_, fmt::join(files, ", "), *no_answer_);
     }
     for (const RemoteFile& file : found) download(file);
   }
@@ -141,6 +151,7 @@ class Snapshot {
   const HubSettings& settings_;
   HubCache cache_;
   std::optional<std::string> commit_;
+  std::optional<std::string> no_answer_;  ///< Why a question that could go unanswered did.
   std::optional<HubClient> client_;  ///< Starting libcurl takes longer than finding a cached model.
 };
 

@@ -146,6 +146,15 @@ TEST_F(Hub, FetchesAllButTheWeights) {
   EXPECT_TRUE(has_whole_checkpoint(snapshot()));
 }
 
+TEST_F(Hub, QuantizationSettingsComeWithTheConfig) {
+  for (const char* file : {"hf_quant_config.json", "quantize_config.json", "quant_config.json"}) {
+    hub.files[file] = file;
+  }
+  fetch(ModelFiles::kConfig);
+  EXPECT_THAT(cached(), SizeIs(4));
+  expect_whole_model();
+}
+
 TEST_F(Hub, RestoresWhatWasDeletedOrCutShort) {
   fetch();
   remove(blob("tokenizer_config.json"));
