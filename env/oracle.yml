@@ -10,4 +10,7 @@ dependencies:
   - pytest=9.1
   - pip
   - pip:
-      - compressed-tensors==0.21.0
+      - autoawq==0.2.9
+      - compressed-tensors==0.20.1
+      - llmcompressor==0.15.0
+      - nvidia-modelopt==0.49.0

@@ -1,6 +1,9 @@
 // usage: logits_probe MODEL METHOD|FILE.yaml ISA|best TOKEN...
 // Writes every position's logits to standard output as float32.
 
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
 #include <cstdio>
 #include <iostream>
 #include <numeric>
@@ -13,6 +16,7 @@
 
 int main(int argc, char** argv) try {
   using namespace assay;
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("probe"));
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   if (arguments.at(2) != "best") cpu::select_isa(arguments[2]);
   WorkerPool pool(available_cores());

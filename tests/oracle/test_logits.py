@@ -1,7 +1,6 @@
 """assay's logits against transformers' in float32."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -25,16 +24,6 @@ FAMILIES = {
     "qwen3": ("qwen3", {"head_dim": 128}),
 }
 TOKENS = torch.randint(301, (300,), generator=torch.Generator().manual_seed(1)).tolist()
-
-
-@pytest.fixture
-def assay_logits(build_dir):
-    def run(folder, tokens, method="none", isa="best"):
-        command = [build_dir / "logits_probe", folder, method, isa, *map(str, tokens)]
-        output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-        return torch.frombuffer(bytearray(output), dtype=torch.float32).view(len(tokens), -1)
-
-    return run
 
 
 def load(folder, dtype=torch.float32):
