@@ -26,7 +26,7 @@ assay_tests(models)
 assay_tests(plan)
 set(ASSAY_SAMPLES ${PROJECT_SOURCE_DIR}/../shared/samples CACHE PATH
     "Published configurations; their tests are skipped if the folder is absent")
-set_source_files_properties(plan/configuration_test.cpp PROPERTIES
+set_source_files_properties(models/stored_weights_test.cpp plan/configuration_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS ASSAY_SAMPLES="${ASSAY_SAMPLES}")
 assay_tests(engine assay_simd)
 assay_tests(server assay_boost)

@@ -4,6 +4,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <utility>
 
@@ -41,6 +42,16 @@ void require_codes(Element element, std::span<const std::byte> codes, const Stor
   if (element == kInt4 && any_byte(codes, is_wide)) {
     refuse_damaged(tensor, "holds a number that 4 bits do not");
   }
+}
+
+/// Once, since a model that has one such tensor has hundreds.
+void warn_of_lowered_zero(const StoredTensor& tensor) {
+  static std::atomic_flag warned;
+  if (warned.test_and_set()) return;
+  spdlog::warn(
+      "tensor '{}' has zero points of 0, which GPTQ v1 cannot store cleanly: they are read as "
+      "GPTQModel writes them, but AutoGPTQ spoils their neighbours",
+      tensor.name);
 }
 
 }  // namespace
@@ -248,10 +259,7 @@ std::vector<std::int8_t> StoredMatrix::read_zero_points(WorkerPool& pool) const 
   require_codes(format_.weights.element, bytes, *zero_points_);
   if (zero_point_packing_->lowered_by != 0 &&
       std::ranges::count(stored, -zero_point_packing_->offset) > 0) {
-    spdlog::warn(
-        "tensor '{}' has zero points of 0, which GPTQ v1 cannot store cleanly; reading "
-        "them as GPTQModel does",
-        zero_points_->name);
+    warn_of_lowered_zero(*zero_points_);
   }
 
   std::vector<std::int8_t> points(divide_up(place_.rows.count, format_.weights.block.rows) * width);
