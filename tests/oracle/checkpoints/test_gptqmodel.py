@@ -43,7 +43,8 @@ SETTINGS = {
 
 
 @pytest.mark.parametrize("name", SETTINGS)
-def test_settings(build_dir, assay_logits, tmp_path, name):
+def test_settings(build_dir, assay_logits, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)  # It leaves logs in the working folder.
     plain, folder = save_plain_model(tmp_path / "plain", "qwen2"), tmp_path / "quantized"
     save_tokenizer(plain)
     config = gptqmodel.QuantizeConfig(**SETTINGS[name], device="cpu", offload_to_disk=False)
