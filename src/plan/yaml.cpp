@@ -151,7 +151,8 @@ class Builder final : public YAML::EventHandler {
   }
 
   void count(const YAML::Mark& mark, std::size_t values, std::size_t depth) {
-    if ((values_ += values) > kMaxValues) {
+    values_ += values;
+    if (values_ > kMaxValues) {
       reject(mark, fmt::format("more than {} values, counting what aliases repeat; write fewer",
                                kMaxValues));
     }
