@@ -138,7 +138,15 @@ void StoredWeights::match(const std::filesystem::path& folder, const Architectur
     weights_[spec.name] = weight;
   }
   for (const WeightSpec& spec : specs) {
-    if (borrows(spec)) weights_[spec.name] = weights_.at(spec.tied_to);
+    if (!borrows(spec)) continue;
+    const auto& twin = weights_[spec.name] = weights_.at(spec.tied_to);
+    const Rule* rule = rule_for(spec, spec.module(), quantization);
+    if (rule != nullptr && !rule->tentative && !twin->quantized) {
+      ledger.note(
+          spec.name,
+          fmt::format("is declared quantized, but is not stored; '{}' stands in, unquantized",
+                      spec.tied_to));
+    }
   }
   match_cache(architecture, quantization.fp8_cache, ledger);
 

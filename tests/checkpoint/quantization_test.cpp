@@ -168,6 +168,8 @@ TEST(Quantization, GptqsFirstMatchingOverrideHolds) {
 TEST(Quantization, SettingsMayLieBesideTheConfig) {
   const TempDir folder;
   EXPECT_EQ(read(nullptr, folder.path()).method, "");
+  const Json nested = Json::parse(R"({"producer": {}, "quantization": {"quant_algo": "FP8"}})");
+  EXPECT_EQ(verdict(read(nested, folder.path()), "q"), "fp8/tensor");
   folder.write(kAwqFile, R"({"w_bit": 4, "q_group_size": 64, "version": "GEMM"})");
   EXPECT_EQ(read(nullptr, folder.path()).method, "awq");
   EXPECT_EQ(verdict(read(nullptr, folder.path()), "q"), "int4/64+zero");

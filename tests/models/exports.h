@@ -106,14 +106,13 @@ Tensors gptq(const Rounded& m) {
       transposed_scales(m), integers("g_idx", m.group_of)};
 }
 
-/// A section with one group for every Linear but the head. The arguments are JSON.
+/// A section with one group, by default for the layers. The weights and inputs are JSON.
 inline std::string compressed_tensors(std::string_view format, std::string_view weights,
                                       std::string_view inputs = "null",
-                                      std::string_view more = "") {
-  return fmt::format(
-      R"({{"quant_method": "compressed-tensors", "format": "{}", "ignore": ["lm_head"],
-      "config_groups": {{"g": {{"targets": ["Linear"], "weights": {}, "input_activations": {}}}}}{}{}}})",
-      format, weights, inputs, more.empty() ? "" : ",", more);
+                                      std::string_view target = "re:.*_proj") {
+  return fmt::format(R"({{"quant_method": "compressed-tensors", "format": "{}", "config_groups":
+      {{"g": {{"targets": ["{}"], "weights": {}, "input_activations": {}}}}}}})",
+                     format, target, weights, inputs);
 }
 
 inline constexpr const char* kFp8Tensor = R"({"type": "float"})";

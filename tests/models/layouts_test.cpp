@@ -11,6 +11,12 @@ constexpr bool kActOrder = true;
 constexpr Coding kFloats{kBFloat16};
 constexpr Coding kNvFp4{kFloat4, {1, 16}, kFloat8};
 
+/// How far rounding the activations may take the logits. Unrelated ones are 1.4 away.
+double noise_limit(const Coding& activations) {
+  if (!activations.quantized()) return kRoundingAlone;
+  return bits_of(activations.element) == 8 ? 0.1 : 0.35;
+}
+
 struct Case {
   std::string name;
   std::string section;
@@ -149,7 +155,7 @@ TEST_P(Layouts, GiveTheLogitsOfTheirDequantizedWeightsOnEveryFamily) {
     if (!it.activations.quantized()) continue;
     const double noise = distance(expected, logits_of(model));
     EXPECT_GT(noise, kRoundingAlone) << "the activations are to be quantized";
-    EXPECT_LT(noise, bits_of(it.activations.element) == 8 ? 0.1 : 0.35);
+    EXPECT_LT(noise, noise_limit(it.activations));
   }
 }
 
@@ -193,11 +199,62 @@ TEST_P(Layouts, MayBeStoredFused) {
   });
   EXPECT_LT(distance(logits_of(dequantized), logits_of(model, {.float_activations = true})),
             kRoundingAlone);
-  EXPECT_LT(distance(logits_of(dequantized), logits_of(model)), 0.35);
+  EXPECT_LT(distance(logits_of(dequantized), logits_of(model)), noise_limit(it.activations));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Layouts, ::testing::ValuesIn(cases()),
                          ::testing::PrintToStringParamName());
+
+/// What the configuration's reader lets through must run, in the layers and the vocabulary.
+TEST(CompressedTensors, AnyWeightsMeetAnyInputs) {
+  constexpr std::size_t kHuge = 1 << 24;
+  const std::vector<std::tuple<const char*, const char*, Coding>> all_weights{
+      {"naive-quantized", R"({"symmetric": false})", {kInt8, kPerTensor, kFloat32, kZeros}},
+      {"naive-quantized", R"({"num_bits": 4, "group_size": 48})", {kInt4, {1, 48}, kBFloat16}},
+      {"naive-quantized", R"({"group_size": 16777216})", {kInt8, {1, kHuge}}},
+      {"naive-quantized",
+       R"({"num_bits": 4, "strategy": "block", "block_structure": [96, 16], "symmetric": false})",
+       {kInt4, {96, 16}, kFloat16, kZeros}},
+      {"naive-quantized",
+       R"({"type": "float", "strategy": "block", "block_structure": [16777216, 32]})",
+       {kFloat8, {kHuge, 32}}},
+      {"mxfp4-pack-quantized",
+       R"({"type": "float", "num_bits": 4, "group_size": 32, "scale_dtype": "torch.uint8"})",
+       {kFloat4, {1, 32}, kPowerOfTwo}},
+      {"nvfp4-pack-quantized", kNvFp4Weights, kNvFp4},
+  };
+  const std::vector<std::pair<const char*, Tensors>> all_inputs{
+      {"null", {}},
+      {kFp8Tensor, {floats("input_scale", {1}, {0.0625F})}},
+      {R"({"symmetric": false})",
+       {floats("input_scale", {1}, {0.0625F}), integers("input_zero_point", {9})}},
+      {R"({"dynamic": true, "strategy": "token", "num_bits": 4, "symmetric": false})", {}},
+      {R"({"dynamic": true, "group_size": 80})", {}},
+      {R"({"dynamic": true, "group_size": 16777216, "type": "float"})", {}},
+      {kNvFp4Inputs, {floats("input_global_scale", {1}, {256})}},
+  };
+  for (const auto& [format, weights, coding] : all_weights) {
+    for (const auto& [inputs, input_tensors] : all_inputs) {
+      SCOPED_TRACE(fmt::format("{} by {}", weights, inputs));
+      const auto write = [&](const Rounded& m) {
+        Tensors tensors = bytes_and_scales(m);
+        if (coding.element == kFloat4) tensors.front().name = "weight_packed";
+        if (coding == kNvFp4)
+          tensors.push_back(floats("weight_global_scale", {1}, {1 / m.outer_scale}));
+        tensors.insert(tensors.end(), input_tensors.begin(), input_tensors.end());
+        return tensors;
+      };
+      TinyModel model(
+          {{"quantization_config", compressed_tensors(format, weights, inputs, "re:")}});
+      const std::vector<float> expected =
+          logits_with(quantize_tensors(model, {coding, write}, {""}));
+      EXPECT_LT(distance(expected, logits_of(model, {.float_activations = true})), kRoundingAlone);
+      const Coding activations =
+          stored_weights(model.path()).at("lm_head.weight").format.activations;
+      EXPECT_LT(distance(expected, logits_of(model)), noise_limit(activations));
+    }
+  }
+}
 
 TEST(FusedModules, MayBePlain) {
   TinyModel model(kBiased);

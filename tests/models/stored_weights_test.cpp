@@ -123,6 +123,18 @@ TEST_F(StoredModel, HarmlessTensorsAreNoted) {
   EXPECT_THAT(notes.back(), HasSubstr("inv_freq' is not used"));
 }
 
+TEST_F(StoredModel, ATiedHeadThatWasNotQuantizedAsDeclaredIsNoted) {
+  save(R"({"quant_method": "gptq", "bits": 4, "group_size": 32, "lm_head": true})",
+       {kInt4Groups, gptq<1>});
+  EXPECT_THAT(stored().notes(), ElementsAre(HasSubstr("'lm_head.weight' is declared quantized")));
+}
+
+TEST_F(StoredModel, MlxIsRefusedFromItsConfiguration) {
+  model.configure({{"quantization", R"({"bits": 4, "group_size": 64})"}});
+  EXPECT_THAT([&] { stored_weights(model.path(), false); },
+              refused_with("quantization.quant_method", "MLX"));
+}
+
 TEST_F(StoredModel, AScalePerBatchBecomesOnePerTokenAndSaysSo) {
   save(compressed_tensors("int-quantized", "{}", R"({"dynamic": true})"),
        {{kInt8, kPerTensor}, bytes_and_scales});

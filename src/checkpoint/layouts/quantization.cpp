@@ -9,6 +9,7 @@
 #include "base/faults.h"
 #include "base/spelling.h"
 #include "checkpoint/layouts/readers.h"
+#include "checkpoint/layouts/settings.h"
 #include "checkpoint/ledger.h"
 
 namespace assay {
@@ -39,7 +40,7 @@ bool is_modelopt(const Field& settings) {
 }
 
 std::optional<Section> find_section(const std::filesystem::path& folder, const Field& config) {
-  const Field own = config["quantization_config"];
+  const Field own = first_set(config, {"quantization_config", "quantization"});  // Or MLX's.
   if (!own.is_null() && !is_modelopt(own)) return Section{own};
   if (const Field old = config["compression_config"]; !old.is_null()) {
     return Section{old, "compressed-tensors"};
@@ -49,7 +50,8 @@ std::optional<Section> find_section(const std::filesystem::path& folder, const F
     if (!file["quantization"].is_object()) file["quantization"].expected("an object");
     return Section{file["quantization"], "modelopt"};
   }
-  if (!own.is_null()) return Section{own, "modelopt"};
+  if (!own.is_null())
+    return Section{own["quantization"].is_null() ? own : own["quantization"], "modelopt"};
   for (const auto& [name, method] : {std::pair(kGptqFile, "gptq"), std::pair(kAwqFile, "awq")}) {
     const Field file = Field::read_if_present(folder / name);
     if (!file.is_null()) return Section{file, method};
