@@ -111,9 +111,9 @@ inline TensorToWrite floats(std::string name, std::vector<std::size_t> shape,
 
 /// [groups, rows], as AWQ and GPTQ have them.
 inline TensorToWrite transposed_scales(const Rounded& m) {
-  std::vector<float> scales;
-  for (std::size_t i = 0; i < m.scales.size(); ++i) {
-    scales.push_back(m.scales[i % m.rows * m.groups + i / m.rows]);
+  std::vector<float> scales(m.scales.size());
+  for (std::size_t i = 0; i < scales.size(); ++i) {
+    scales[i] = m.scales[i % m.rows * m.groups + i / m.rows];
   }
   return floats("scales", {m.groups, m.rows}, scales, m.coding.scale);
 }
