@@ -194,7 +194,7 @@ HWY_EXPORT(encode_rows);
 Encoding make_encoding(const Matrix& matrix, const std::optional<RmsNorm>& norm) {
   const Format& format = matrix.format;
   Encoding encoding{.coding = format.activations,
-                    .kernel = kernel_for(format),
+                    .kernel = kernel_for(format, matrix.columns),
                     .columns = stored_columns(format, matrix.columns),
                     .rotation = matrix.rotation,
                     .column_order = matrix.column_order};

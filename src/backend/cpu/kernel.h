@@ -42,7 +42,7 @@ inline bool has_segment_inputs(const Format& format) {
   return format.weights.zero_points || scales_segments(format.activations);
 }
 
-inline Kernel kernel_for(const Format& format) {
+inline Kernel kernel_for(const Format& format, std::size_t columns) {
   const Coding& weights = format.weights;
   const Coding& activations = format.activations;
   if (!weights.quantized()) return {Kernel::Kind::kFloat, activations.element};
@@ -57,6 +57,11 @@ inline Kernel kernel_for(const Format& format) {
   std::size_t segment = weights.block.columns;
   if (scales_segments(activations)) {
     segment = std::gcd(weights.grouped() ? segment : 0, activations.block.columns);
+  }
+  if (segment == Block::kAll) {  // The kernel is fastest on pairs of segments.
+    constexpr std::size_t kLongestPair = 1024;
+    segment =
+        round_up(divide_up(columns, 2 * divide_up(columns, kLongestPair)), Block::kColumnUnit);
   }
   const bool narrow = multiplies_bfloat16() && activations.element != Element::kFloat32;
   return {Kernel::Kind::kScaled, narrow ? Element::kBFloat16 : Element::kFloat32, segment};

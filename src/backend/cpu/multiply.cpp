@@ -75,7 +75,7 @@ class PanelProduct {
                                             TileSums& sums) HWY_ATTR {
       multiply_tile<Dot, Actual>(rows, left(first), right.next, chunks_, ahead, sums);
     };
-    run_tiles<Dot>(reader, multiply);
+    run_tiles<Dot>(reader, kPrefetchDistance, multiply);
   }
 
   template <class Dot>
@@ -131,24 +131,25 @@ class PanelProduct {
                       .per_block = divide_up(format.weights.block.columns, columns),
                       .scales = scales_,
                       .zero_points = format.weights.zero_points ? zero_points_ : nullptr};
-    run_tiles<Dot>(reader, [&](const auto& right, std::size_t first, std::size_t rows,
-                               Lookahead ahead, TileSums& sums) HWY_ATTR {
-      if (has_segment_inputs(format)) {
-        segments.inputs = product_.input.segments + first * segments.count;
-      }
-      multiply_scaled_tile<Dot>(rows, left(first), right, segments, ahead, sums);
-    });
+    const std::size_t distance = kPrefetchDistance + segment_bytes<Reader>(segments);
+    run_tiles<Dot>(reader, distance,
+                   [&](const auto& right, std::size_t first, std::size_t rows, Lookahead ahead,
+                       TileSums& sums) HWY_ATTR {
+                     if (has_segment_inputs(format)) {
+                       segments.inputs = product_.input.segments + first * segments.count;
+                     }
+                     multiply_scaled_tile<Dot>(rows, left(first), right, segments, ahead, sums);
+                   });
   }
 
-  /// A few rows widen the codes in registers and fetch a little ahead. More share one widened copy,
-  /// and bring in the next panel between them.
+  /// A few rows widen the codes in registers and fetch `distance` ahead. More share one widened
+  /// copy, and bring in the next panel between them.
   template <class Dot, class Reader, class Multiply>
-  void run_tiles(const Reader& reader, const Multiply& multiply) const {
+  void run_tiles(const Reader& reader, std::size_t distance, const Multiply& multiply) const {
     const std::size_t rows = product_.end - product_.begin;
     if (rows <= Reader::kMaxRows) {
-      prefetch(panel_ + kPrefetchDistance, matrix_.codes_offset);
-      return for_each_tile<Dot>(reader, {codes() + kPrefetchDistance, Reader::kReadBytes},
-                                multiply);
+      prefetch(panel_ + distance, matrix_.codes_offset);
+      return for_each_tile<Dot>(reader, {codes() + distance, Reader::kReadBytes}, multiply);
     }
     PlainPanel plain{{reader.next}};
     if constexpr (!std::is_same_v<Reader, PlainPanel>) {

@@ -111,7 +111,7 @@ class Lane {
 PackedMatrix lay_out(const Matrix& matrix, std::size_t width) {
   const Coding& weights = matrix.format.weights;
   PackedMatrix packed{.format = matrix.format,
-                      .kernel = kernel_for(matrix.format),
+                      .kernel = kernel_for(matrix.format, matrix.columns),
                       .rows = matrix.rows,
                       .columns = stored_columns(matrix.format, matrix.columns),
                       .blocks = weights.quantized() ? matrix.blocks_in_row() : 0,

@@ -56,32 +56,82 @@ HWY_INLINE void fold(const Step (&sums)[kRows], const Segments& segments, std::s
   }
 }
 
+/// Folds one segment after another.
+class Totals {
+ public:
+  HWY_INLINE Totals(const Segments& segments, TileSums& out) : segments_(segments), out_(out) {}
+
+  HWY_INLINE bool done() const { return segment_ == segments_.count; }
+
+  template <std::size_t kRows>
+  HWY_INLINE void add(const Step (&sums)[kRows]) {
+    // Each branch uses the sums up. Were they to outlive one, GCC would spill them.
+    if (segments_.zero_points != nullptr) {
+      fold<true, true>(sums, segments_, segment_, block_, out_);
+    } else if (segments_.inputs != nullptr) {
+      fold<false, true>(sums, segments_, segment_, block_, out_);
+    } else {
+      fold<false, false>(sums, segments_, segment_, block_, out_);
+    }
+    ++segment_;
+    if (++in_block_ == segments_.per_block) {
+      in_block_ = 0;
+      block_ += kPanelWidth;
+    }
+  }
+
+ private:
+  Segments segments_;  ///< A copy, which no store to `out_` can change.
+  TileSums& out_;
+  std::size_t segment_ = 0;
+  std::size_t block_ = 0;
+  std::size_t in_block_ = 0;
+};
+
+/// Up to this many rows have too few sums to hide an instruction's latency, so they work on two
+/// segments at once.
+inline constexpr std::size_t kFewRows = 2;
+
+template <class Reader>
+constexpr std::size_t segment_bytes(const Segments& segments) {
+  return std::min(segments.groups_each, segments.groups) * (kGroupWords / Reader::kReadWords) *
+         Reader::kReadBytes;
+}
+
 template <class Dot, class Reader, std::size_t kRows>
 HWY_NOINLINE HWY_FLATTEN void multiply_scaled_rows(const std::byte* left, const Reader& right,
-                                                   const Segments& all, Lookahead lookahead,
+                                                   const Segments& segments, Lookahead lookahead,
                                                    TileSums& out) {
-  const Segments segments = all;  // A copy, which no store to `out` can change.
+  const std::size_t groups = segments.groups;
+  const std::size_t each = segments.groups_each;
+  const std::size_t bytes = segment_bytes<Reader>(segments);
   Reader panel = right;
   Step sums[kRows]{};
   clear(sums);
   store_sums(sums, out);
-  std::size_t block = 0;
-  for (std::size_t segment = 0, in_block = 0; segment < segments.count; ++segment) {
-    const std::size_t first = segment * segments.groups_each;
-    clear(sums);
-    add_groups<Dot>(left, panel, first, std::min(first + segments.groups_each, segments.groups),
-                    lookahead, sums);
-    // Each branch uses the sums up. Were they to outlive one, GCC would spill them.
-    if (segments.zero_points != nullptr) {
-      fold<true, true>(sums, segments, segment, block, out);
-    } else if (segments.inputs != nullptr) {
-      fold<false, true>(sums, segments, segment, block, out);
-    } else {
-      fold<false, false>(sums, segments, segment, block, out);
+  Totals totals(segments, out);
+
+  if constexpr (kRows > kFewRows) {
+    for (std::size_t first = 0; !totals.done(); first += each) {
+      clear(sums);
+      add_groups<Dot>(left, panel, first, std::min(first + each, groups), lookahead, sums);
+      totals.add(sums);
     }
-    if (++in_block == segments.per_block) {
-      in_block = 0;
-      block += kPanelWidth;
+  } else {
+    Step later_sums[kRows]{};
+    for (std::size_t first = 0; !totals.done(); first += 2 * each) {
+      Reader later = panel;
+      later.next += bytes;
+      clear(sums);
+      clear(later_sums);
+      for (std::size_t group = first; group < std::min(first + each, groups); ++group) {
+        add_groups<Dot>(left, panel, group, group + 1, lookahead, sums);
+        if (group + each >= groups) continue;
+        add_groups<Dot>(left, later, group + each, group + each + 1, lookahead, later_sums);
+      }
+      totals.add(sums);
+      if (!totals.done()) totals.add(later_sums);
+      panel.next = later.next;
     }
   }
 }
