@@ -133,7 +133,7 @@ def simulate(model, method):
     for layer in model.model.layers:
         modules = dict(layer.self_attn.named_children()) | dict(layer.mlp.named_children())
         shares_scale = method in ("fp8w8a8-pt", "NVFP4")
-        for names in FUSED if shares_scale else [[name] for names in FUSED for name in names]:
+        for names in FUSED if shares_scale else [[name] for group in FUSED for name in group]:
             parts = [modules[name] for name in names]
             rounded = weights(torch.cat([part.weight for part in parts]))
             for part, rows in zip(parts, rounded.chunk(len(parts)), strict=True):
