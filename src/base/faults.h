@@ -31,7 +31,7 @@ class Faults {
 
   template <class... Args>
   void add(fmt::format_string<Args...> format, Args&&... args) {
-    if (messages_.size() > kMost) return;
+    if (full()) return;
     std::string message = fmt::format(format, std::forward<Args>(args)...);
     if (std::ranges::count(messages_, message) > 0) return;
     messages_.push_back(messages_.size() < kMost ? std::move(message)
@@ -39,9 +39,10 @@ class Faults {
   }
 
   /// Runs `step` and keeps what it refuses, after `where` if that is not empty. Returns whether it
-  /// refused nothing.
+  /// refused nothing. Once there are too many faults to report, it is not run.
   template <class Step>
   bool attempt(std::string_view where, const Step& step) {
+    if (full()) return false;
     const std::string_view separator = where.empty() ? "" : ": ";
     try {
       step();
@@ -67,6 +68,8 @@ class Faults {
   }
 
  private:
+  bool full() const { return messages_.size() > kMost; }
+
   std::vector<std::string> messages_;
 };
 

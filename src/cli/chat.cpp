@@ -20,7 +20,7 @@ class Chat final : public Command {
   }
 
   void run() override {
-    const Preflight preflight = model_.preflight();
+    const Preflight preflight = model_.preflight(ChatUse::kRequired);
     Conversation opening(preflight);
     if (system_) opening.add("system", *system_);
     generation_.request({0}, preflight);  // Refuses bad flags before the first message.

@@ -9,7 +9,6 @@
 #include "cli/commands.h"
 #include "cli/model_flags.h"
 #include "cli/table.h"
-#include "text/chat_template.h"
 
 namespace assay::cli {
 namespace {
@@ -126,10 +125,8 @@ class Check final : public Command {
 
   void run() override {
     Findings findings;
-    const Inspection found(model_.options(), Purpose::kCheck, findings);
+    const Inspection found(model_.options(), Purpose::kCheck, ChatUse::kIfPresent, findings);
     const Draft& draft = found.draft;
-    if (found.tokenizer)
-      findings.faults.attempt(kModelFlag, [&] { ChatTemplate::load(*draft.folder); });
     // The sizes of a model that is too large show what would make it fit.
     if (findings.faults.empty() || (draft.plan && !draft.plan->fits())) {
       json_ ? print_json(draft, findings) : print_text(draft, findings);

@@ -91,9 +91,16 @@ template void Flags::bounded(const std::string&, std::optional<int>&, int, int, 
 void Flags::parsed(const std::string& name, std::function<void(const std::string&)> parse,
                    const std::string& help, const std::string& placeholder) {
   const auto collect = [this, name, parse = std::move(parse)](const std::string& text) {
-    faults_.attempt("--" + name, [&] { parse(text); });
+    const std::string flag = "--" + name;
+    if (const std::vector<std::string>& all = app_.get_option(flag)->results(); all.size() > 1) {
+      faults_.add("{}: given {} times, as '{}'; keep one", flag, all.size(),
+                  fmt::join(all, "' and '"));
+    }
+    faults_.attempt(flag, [&] { parse(text); });
   };
-  app_.add_option_function<std::string>(spellings(name), collect, help)->type_name(placeholder);
+  app_.add_option_function<std::string>(spellings(name), collect, help)
+      ->type_name(placeholder)
+      ->take_last();
 }
 
 // Help is printed before any flag's target is set.

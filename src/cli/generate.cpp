@@ -31,7 +31,7 @@ class Generate final : public Command {
   }
 
   void run() override {
-    const Preflight preflight = model_.preflight();
+    const Preflight preflight = model_.preflight(chat_ ? ChatUse::kRequired : ChatUse::kUnused);
     Request request = generation_.request(encode_prompt(preflight), preflight);
     request.continues_text = !chat_;
     if (json_) request.logprobs = 0;

@@ -10,18 +10,6 @@
 #include "text/utf8.h"
 
 namespace assay::cli {
-namespace {
-
-ChatTemplate require_template(const std::filesystem::path& folder) {
-  std::optional<ChatTemplate> found = ChatTemplate::load(folder);
-  if (!found) {
-    refuse("{} has no chat template; use an instruction-tuned model, or `generate` without --chat",
-           folder.string());
-  }
-  return *std::move(found);
-}
-
-}  // namespace
 
 void GenerationFlags::declare(Flags& flags) {
   constexpr int kAny = std::numeric_limits<int>::max();
@@ -63,7 +51,7 @@ Request GenerationFlags::request(std::vector<Token> prompt, const Preflight& pre
 }
 
 Conversation::Conversation(const Preflight& preflight)
-    : tokenizer_(preflight.tokenizer), template_(require_template(preflight.plan.folder())) {}
+    : tokenizer_(preflight.tokenizer), template_(preflight.chat_template.value()) {}
 
 void Conversation::add(std::string role, std::string content) {
   if (const std::size_t valid = valid_utf8_size(content); valid < content.size()) {

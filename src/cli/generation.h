@@ -39,7 +39,7 @@ class GenerationFlags {
 /// Messages, and the prompt that asks the model for the next.
 class Conversation {
  public:
-  /// Refuses a model without a chat template.
+  /// `preflight` must have required a chat template.
   explicit Conversation(const Preflight& preflight);
 
   void add(std::string role, std::string content);

@@ -70,13 +70,15 @@ void ModelFlags::declare(Flags& flags) {
   flags.footer("hardware_platform", methods_help);
   flags.on_refusal([this](Faults& faults) {
     Findings findings{faults};
-    const Inspection inspection(options_, purpose_, findings);
+    const Inspection inspection(
+        options_, purpose_, purpose_ == Purpose::kCheck ? ChatUse::kIfPresent : ChatUse::kUnused,
+        findings);
     faults = std::move(findings.faults);
   });
 }
 
-Preflight ModelFlags::preflight() const {
-  Preflight passed = assay::preflight(options_);
+Preflight ModelFlags::preflight(ChatUse chat) const {
+  Preflight passed = assay::preflight(options_, chat);
   for (const std::string& note : passed.notes) spdlog::warn("{}", note);
   return passed;
 }

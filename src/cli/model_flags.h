@@ -19,7 +19,7 @@ class ModelFlags {
   int threads() const { return threads_; }
 
   /// For a command that will run the model. Logs the notes.
-  Preflight preflight() const;
+  Preflight preflight(ChatUse chat = ChatUse::kUnused) const;
 
   std::unique_ptr<Deployment> deploy(const Preflight& preflight, EngineOptions engine = {}) const;
 

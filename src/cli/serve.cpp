@@ -15,9 +15,8 @@ class Serve final : public Command {
   }
 
   void run() override {
-    const Preflight preflight = model_.preflight();
-    ServedModel served{name_.value_or(*model_.options().model_dir),
-                       ChatTemplate::load(preflight.plan.folder())};
+    const Preflight preflight = model_.preflight(ChatUse::kIfPresent);
+    ServedModel served{name_.value_or(*model_.options().model_dir), preflight.chat_template};
     std::unique_ptr<Deployment> deployment;  // Outlives the server's connections.
     Server server(host_.value_or("127.0.0.1"), port_);
     deployment = model_.deploy(preflight);

@@ -6,18 +6,23 @@
 
 #include "checkpoint/generation_config.h"
 #include "plan/draft.h"
+#include "text/chat_template.h"
 #include "text/tokenizer.h"
 
 namespace assay {
 
+/// What a command wants with the model's chat template.
+enum class ChatUse { kUnused, kIfPresent, kRequired };
+
 /// All that can be learnt before a weight is read. Every command with a model starts here.
 struct Inspection {
   /// Refuses nothing: every fault goes to `findings`.
-  Inspection(const ModelOptions& options, Purpose purpose, Findings& findings);
+  Inspection(const ModelOptions& options, Purpose purpose, ChatUse chat, Findings& findings);
 
   Draft draft;
   std::optional<Tokenizer> tokenizer;
   GenerationConfig generation;
+  std::optional<ChatTemplate> chat_template;
 };
 
 /// A model that passed its inspection, ready to load.
@@ -25,10 +30,11 @@ struct Preflight {
   Plan plan;
   Tokenizer tokenizer;
   GenerationConfig generation;
+  std::optional<ChatTemplate> chat_template;
   std::vector<std::string> notes;
 };
 
 /// Refuses with every reason why the model cannot run.
-Preflight preflight(const ModelOptions& options);
+Preflight preflight(const ModelOptions& options, ChatUse chat = ChatUse::kUnused);
 
 }  // namespace assay

@@ -38,7 +38,7 @@ Place place_of(const WeightSpec& spec, const Ledger& ledger) {
   const std::size_t rows = spec.shape[0];
   Place place{
       spec.module(), {0, rows, rows}, spec.shape.size() > 1 ? spec.shape[1] : 1, spec.has_bias};
-  if (spec.stack && ledger.has_module(spec.stack->module)) {
+  if (spec.stack && ledger.has_module(spec.stack->module) && !ledger.find(spec.name)) {
     place.module = spec.stack->module;
     place.rows = {spec.stack->first_row, rows, spec.stack->rows};
   }

@@ -52,22 +52,24 @@ class Assigner {
   void report_contradictions(Faults& faults) const {
     for (const Choice* choice : settings_.language.choices()) {
       const Method& method = *choice->method;
+      const char* undo =
+          choice == &settings_.language.fallback ? "choose none" : "remove the entry";
       if (!method.checkpoint.empty() && method.checkpoint != stored_.quant_method()) {
         faults.add(
             "{}: '{}' quantizes nothing: it reads checkpoints whose quant_method is {}, and this "
             "one {}",
-            choice->where, method.name, method.checkpoint,
-            prequantized_ ? fmt::format("has {}; remove the choice", stored_.quant_method())
+            choice->where, choice->name, method.checkpoint,
+            prequantized_ ? fmt::format("has {}; {}", stored_.quant_method(), undo)
                           : "is not quantized; give such a checkpoint, or choose q4");
       } else if (const auto found = contradicted_.find(choice); found != contradicted_.end()) {
         const std::vector<const WeightSpec*>& matrices = found->second;
         const std::string& first = matrices.front()->name;
         faults.add(
-            "{}: '{}' contradicts the {} checkpoint, which stores {} as {}{}; remove the choice to "
+            "{}: '{}' contradicts the {} checkpoint, which stores {} as {}{}; {} to "
             "run it as stored, or give the unquantized model",
-            choice->where, method.name, stored_.quant_method(), first,
-            describe(stored_.at(first).format),
-            matrices.size() > 1 ? fmt::format(" ({} matrices disagree)", matrices.size()) : "");
+            choice->where, choice->name, stored_.quant_method(), first, describe_stored(first),
+            matrices.size() > 1 ? fmt::format(" ({} matrices disagree)", matrices.size()) : "",
+            undo);
       }
     }
   }
@@ -83,12 +85,16 @@ class Assigner {
     if (std::ranges::any_of(methods(), reads_it)) return;
     faults.add(
         "--hardware_platform {}: none of its methods reads the {} checkpoint's {}; use cpu, or "
-        "give "
-        "the unquantized model",
-        name_of(platform), stored_.quant_method(), describe(stored));
+        "give the unquantized model",
+        name_of(platform), stored_.quant_method(), describe_stored(matrix.name));
   }
 
  private:
+  std::string describe_stored(const std::string& name) const {
+    const Element data_type = settings_.data_type.value_or(stored_.data_type());
+    return describe(with_data_type(stored_.at(name).format, data_type));
+  }
+
   /// Whether the method is a name for this quantized format of the checkpoint.
   bool describes(const Method& method, const Format& stored) const {
     if (!method.layers)
@@ -106,13 +112,16 @@ class Assigner {
 void apply_data_type(std::optional<Element> chosen, Element stored,
                      std::vector<PlannedMatrix>& matrices, Findings& findings) {
   bool changed = false;
+  bool narrowed = false;
   for (PlannedMatrix& matrix : matrices) {
     const Format usual = matrix.format = with_data_type(matrix.format, stored);
     if (!chosen) continue;
     matrix.format =
         usual.weights.quantized() ? with_data_type(usual, *chosen) : unquantized(*chosen);
     changed |= matrix.format != usual;
+    narrowed |= matrix.format != usual && matrix.format.weights.element == Element::kFloat16;
   }
+  if (narrowed) findings.unchecked.emplace_back("whether every weight lies within float16's range");
   if (chosen && !changed) {
     findings.note("--data_type: {} has no effect: every matrix has the same format without it",
                   name_of(*chosen));

@@ -30,6 +30,10 @@ std::optional<Element> parse_type(std::string_view name) {
         "flag out for a checkpoint that stores FP8 cache scales",
         in_quotes(name), CacheChoice::type_names());
   }
+  if (same_letters(name, "fp8kv_dsa")) {
+    refuse("{} is for sparse attention, which no family here has; choose from {}", in_quotes(name),
+           CacheChoice::type_names());
+  }
   refuse("unknown cache type {}{} Valid names: {}", in_quotes(name),
          did_you_mean(nearest_names(name, names)), CacheChoice::type_names());
 }

@@ -1,6 +1,7 @@
 #include "plan/draft.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "checkpoint/hub.h"
@@ -20,7 +21,7 @@ void check_platform(Platform platform, Purpose purpose, Findings& findings) {
   } else {
     findings.unchecked.push_back(
         fmt::format("kernels and memory: this build runs on cpu alone, and only judges "
-                    "configurations for {}",
+                    "names and syntax for {}, not LightLLM's limits on shapes and matrices there",
                     name_of(platform)));
   }
 }
@@ -31,7 +32,7 @@ void check_vision(const Recipe& recipe, Findings& findings) {
     if (choice->method == &methods().front()) continue;
     findings.faults.add(
         "{}: '{}' has nothing to act on: this model has no vision tower; choose none, or remove it",
-        choice->where, choice->method->name);
+        choice->where, choice->name);
   }
   for (const Entry& entry : recipe.entries) {
     findings.note("{}: has no effect: this model has no vision tower", entry.where);
@@ -43,8 +44,8 @@ void check_memory(const Plan& plan, Faults& faults) {
   const std::optional<std::size_t> memory = plan.machine_bytes();
   if (plan.weight_bytes() > *memory) {
     faults.add(
-        "--model_dir: the weights ({}) do not fit in this machine's {}; choose a smaller model or "
-        "--quant_type, or a larger machine",
+        "--model_dir: the weights ({}) do not fit in this machine's {}; choose a smaller or more "
+        "quantized model, or a larger machine",
         describe_bytes(plan.weight_bytes()), describe_bytes(*memory));
   } else {
     faults.add(
@@ -67,19 +68,25 @@ std::optional<Plan> plan_folder(const Settings& settings, const fs::path& folder
   std::unique_ptr<const Checkpoint> checkpoint;
   if (with_weights)
     faults.attempt(kModelFlag, [&] { checkpoint = std::make_unique<const Checkpoint>(folder); });
-  if (!architecture) return {};
+  if (!architecture) {
+    if (config) faults.attempt(kModelFlag, [&] { read_quantization(folder, *config); });
+    return {};
+  }
 
   const std::vector<WeightSpec> weights = architecture->weights();
   check_entries(settings.language, weights, faults);
   note_idle_entries(settings.language, weights, findings);
+  note_idle_fallback(settings.language, weights, findings);
   check_vision(settings.vision, findings);
   settings.cache.check(architecture->attention().head_width, faults);
 
   std::unique_ptr<const StoredWeights> stored;
-  faults.attempt(kModelFlag, [&] {
+  const auto read_stored = [&] {
     stored = std::make_unique<const StoredWeights>(folder, *config, *architecture,
-                                                   std::move(checkpoint));
-  });
+                                                   std::exchange(checkpoint, nullptr));
+  };
+  // Where the tensors do not match, the methods are still judged against config.json.
+  if (!faults.attempt(kModelFlag, read_stored)) faults.attempt(kModelFlag, read_stored);
   if (!stored) return {};
   for (const std::string& note : stored->notes()) findings.note("{}", note);
   std::vector<PlannedMatrix> matrices = assign_methods(settings, weights, *stored, findings);
@@ -96,8 +103,9 @@ std::optional<Plan> plan_folder(const Settings& settings, const fs::path& folder
 bool has_weight_files(const fs::path& folder) {
   std::error_code unreadable;  // Refused with config.json.
   return std::ranges::any_of(fs::directory_iterator(folder, unreadable), [](const auto& file) {
-    const fs::path extension = file.path().extension();
-    return extension == ".safetensors" || extension == ".bin" || extension == ".gguf";
+    constexpr std::array kExtensions{".safetensors", ".bin", ".gguf", ".pt", ".pth"};
+    return std::ranges::count(kExtensions, file.path().extension()) > 0 &&
+           file.path().filename() != "training_args.bin";
   });
 }
 

@@ -73,6 +73,18 @@ void note_idle_entries(const Recipe& recipe, std::span<const WeightSpec> weights
   }
 }
 
+void note_idle_fallback(const Recipe& recipe, std::span<const WeightSpec> weights,
+                        Findings& findings) {
+  const Method* method = recipe.fallback.method;
+  if (!method || !method->layers) return;
+  const auto takes_it = [&](const WeightSpec& weight) {
+    return !weight.part.empty() && (weight.layer || method->vocabulary) &&
+           !recipe.entry_for(weight);
+  };
+  if (std::ranges::any_of(weights, takes_it)) return;
+  findings.note("{}: has no effect: entries override it everywhere", recipe.fallback.where);
+}
+
 void note_idle_entries(const Recipe& recipe, Findings& findings) {
   std::vector<WeightSpec> named;
   for (const Entry& entry : recipe.entries) {

@@ -16,4 +16,8 @@ void note_idle_entries(const Recipe& recipe, std::span<const WeightSpec> weights
 /// The same for those that would be idle on any model.
 void note_idle_entries(const Recipe& recipe, Findings& findings);
 
+/// Notes a fallback that would quantize, but that decides none of the model's `weights`.
+void note_idle_fallback(const Recipe& recipe, std::span<const WeightSpec> weights,
+                        Findings& findings);
+
 }  // namespace assay

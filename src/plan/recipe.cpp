@@ -66,7 +66,7 @@ class RecipeReader {
       : platform_(platform), findings_(findings), faults_(findings.faults) {}
 
   Choice choose(std::string_view name, std::string source, std::string where) const {
-    Choice choice{nullptr, std::move(source), std::move(where)};
+    Choice choice{nullptr, std::string(name), std::move(source), std::move(where)};
     faults_.attempt(choice.where, [&] { choice.method = &parse_method(name, platform_); });
     return choice;
   }
@@ -124,7 +124,7 @@ class RecipeReader {
 
   std::size_t read_layer(const Value& item) const {
     if (item.kind() != Kind::kInteger || item.integer() < 0 || item.integer() > Field::kAny) {
-      item.expected("a layer's number, counted from 0, without quotes");
+      item.expected("a layer's number, counted from 0; list each one, without quotes or ranges");
     }
     const std::int64_t layer = item.integer();
     if (item.text() != std::to_string(layer)) {
@@ -164,14 +164,12 @@ Recipe read_recipe(const ModelOptions::Quantization& flags, std::string_view pre
 
   const Choice& effective = recipe.fallback;
   if (flags.type && typed.method && effective.method && typed.method != effective.method) {
-    findings.note("{}: {} replaces {} {}", effective.where, effective.method->name, type_flag,
-                  *flags.type);
+    findings.note("{}: {} replaces {} {}", effective.where, effective.name, type_flag, *flags.type);
   }
   for (const Choice* choice : recipe.choices()) {
     if (!platform || choice->method->runs_on(*platform)) continue;
     findings.faults.add("{}: '{}' is not offered on --hardware_platform {}; choose from {}",
-                        choice->where, choice->method->name, name_of(*platform),
-                        method_names(platform));
+                        choice->where, choice->name, name_of(*platform), method_names(platform));
   }
   return recipe;
 }

@@ -17,6 +17,7 @@ namespace assay {
 /// A method, and where the user chose it.
 struct Choice {
   const Method* method = nullptr;  ///< Null if it was refused.
+  std::string name;                ///< As typed.
   std::string source;              ///< Short, such as "mix_bits[2]".
   std::string where;               ///< How a message about it starts.
 };

@@ -34,7 +34,7 @@ void check_data_type(const Recipe& recipe, Element data_type, Faults& faults) {
     const std::optional<Format>& format = choice->method->layers;
     if (!format || format->weights.quantized() || format->weights.element == data_type) continue;
     faults.add("{}: '{}' contradicts --data_type {}; choose none, or leave --data_type out",
-               choice->where, choice->method->name, name_of(data_type));
+               choice->where, choice->name, name_of(data_type));
   }
 }
 

@@ -269,6 +269,13 @@ std::vector<std::string> split_lines(std::string_view text, const std::string& s
   std::vector<std::string> lines(1);
   for (std::size_t i = 0; i < text.size(); ++i) {
     if (text.substr(i).starts_with("\r\n")) continue;
+    for (const std::string_view odd_break : {"\u0085", "\u2028", "\u2029"}) {
+      if (!text.substr(i).starts_with(odd_break)) continue;
+      refuse(
+          "{}:{}:{}: a Unicode line separator, which ends a line in YAML 1.1 but not in 1.2; "
+          "remove it, or write a newline",
+          source, lines.size(), lines.back().size() + 1);
+    }
     if (text[i] == '\n' || text[i] == '\r') {
       if (i + 1 < text.size()) lines.emplace_back();
     } else if (static_cast<unsigned char>(text[i]) >= ' ' || text[i] == '\t') {

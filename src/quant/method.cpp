@@ -10,7 +10,6 @@ using enum Element;
 using enum Platform;
 
 constexpr Coding kFloats{kBFloat16};  // See with_data_type().
-constexpr Coding kNvFp4{kFloat4, {1, 16}, kFloat8};
 
 constexpr Format kRotatedInt8{.weights = {kInt8}, .activations = {kInt8}, .rotated = true};
 constexpr Format kRotatedInt4{

@@ -48,16 +48,24 @@ constexpr AbsentName kAbsentNames[] = {
     {"W4A16_GPTQ", kCalibrated, "W4A16"},
 };
 
-[[noreturn]] void refuse_absent(const AbsentName& absent) {
-  if (absent.why == kRenamed) refuse("'{}' is retired; write '{}'", absent.name, absent.instead);
+std::string explain(const AbsentName& absent) {
+  if (absent.why == kRenamed) return fmt::format("is retired; write '{}'", absent.instead);
   if (absent.why == kDropped) {
-    refuse("'{}' is retired and has no successor; the closest method is '{}'", absent.name,
-           absent.instead);
+    return fmt::format("is retired and has no successor; the closest method is '{}'",
+                       absent.instead);
   }
-  refuse(
-      "'{}' needs calibration, which assay does not do; give a checkpoint that is already "
+  return fmt::format(
+      "needs calibration, which assay does not do; give a checkpoint that is already "
       "quantized and choose none, or use '{}', which needs no data",
-      absent.name, absent.instead);
+      absent.instead);
+}
+
+[[noreturn]] void refuse_absent(const AbsentName& absent, std::optional<Platform> platform) {
+  if (!platform || parse_method(absent.instead).runs_on(*platform)) {
+    refuse("'{}' {}", absent.name, explain(absent));
+  }
+  refuse("'{}' {}. But {} offers only {}", absent.name, explain(absent), name_of(*platform),
+         method_names(platform));
 }
 
 std::vector<std::string_view> names_on(std::optional<Platform> platform) {
@@ -103,7 +111,7 @@ const Method& parse_method(std::string_view name, std::optional<Platform> platfo
     if (matches(method.name) || std::ranges::any_of(method.aliases, matches)) return method;
   }
   for (const AbsentName& absent : kAbsentNames) {
-    if (matches(absent.name)) refuse_absent(absent);
+    if (matches(absent.name)) refuse_absent(absent, platform);
   }
   refuse("unknown method {}{} Valid names: {}", in_quotes(name),
          did_you_mean(candidates(name, platform)), method_names(platform));

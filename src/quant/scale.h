@@ -16,17 +16,16 @@ inline float outer_scale_for(Element element, float largest) {
   return std::max(largest / range, kLeastScale);
 }
 
-/// The stored scale that takes a block's `largest` magnitude to the code `top`. Never zero.
+/// The stored scale that takes a block's `largest` magnitude to the code `top`: an fp8, a power of
+/// two or a float32, and never zero.
 inline float scale_for(const Coding& coding, float largest, float top, float outer_scale) {
   switch (coding.scale) {
     case Element::kFloat8:
       return std::max(levels_of(Element::kFloat8).nearest(largest / (top * outer_scale)), 0x1p-9F);
     case Element::kPowerOfTwo:
       return rounded(coding.scale, std::max(largest, 1e-4F) / top);  // DeepGEMM's floor.
-    case Element::kFloat32:
-      return std::max(largest / top, kLeastScale);
     default:
-      return std::max(rounded(coding.scale, largest / top), 0x1p-24F);
+      return std::max(largest / top, kLeastScale);
   }
 }
 

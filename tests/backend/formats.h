@@ -15,7 +15,6 @@ namespace assay::testing {
 inline std::vector<Format> every_format() {
   using enum Element;
   const Coding awq{kInt4, {1, 128}, kFloat16, true};
-  const Coding nvfp4{kFloat4, {1, 16}, kFloat8};
   const Coding asymmetric{kInt8, kPerRow, kFloat32, true};
   std::vector<Format> formats{
       unquantized(kFloat32),
@@ -29,11 +28,12 @@ inline std::vector<Format> every_format() {
       {{kInt8, kPerRow, kBFloat16}, asymmetric},
       {asymmetric, {kInt8, kPerTensor, kFloat32, true}, true},
       {{kInt8}, {kInt8, {1, 32}}},
+      {{kInt4}, {kInt4, kPerRow, kFloat32, true}},
       {{kFloat8, kPerTensor}, {kFloat8, kPerTensor}, true},
       {{kFloat8, {32, 64}, kBFloat16}, {kFloat32}},
       {{kFloat8, {128, 128}, kPowerOfTwo}, {kFloat8, {1, 128}, kPowerOfTwo}},
-      {nvfp4, nvfp4, true},
-      {nvfp4, {kFloat32}},
+      {kNvFp4, kNvFp4, true},
+      {kNvFp4, {kFloat32}},
   };
   for (const Method& method : methods()) {
     if (method.layers) formats.push_back(*method.layers);
@@ -41,8 +41,8 @@ inline std::vector<Format> every_format() {
   return formats;
 }
 
-/// Any codes, scales and zero points that the format allows, in columns of their own order if
-/// AWQ's format is the one.
+/// Any codes, scales and zero points that the format allows, in a shuffled order of columns
+/// where GPTQ could have one.
 inline Matrix random_matrix(const Format& format, std::size_t rows, std::size_t columns,
                             unsigned seed, const std::shared_ptr<const Rotation>& rotation) {
   const Coding& coding = format.weights;
@@ -104,8 +104,9 @@ inline std::vector<float> round_activations(const Matrix& matrix, std::vector<fl
     token.scale = coding.has_outer_scale() ? token.scale / 448 : 1;
   } else if (coding.zero_points) {
     const float low = std::min(0.0F, std::ranges::min(values));
-    token.scale = (std::max(0.0F, std::ranges::max(values)) - low) / 255;
-    token.zero_point = static_cast<int>(std::nearbyint(-128 - low / token.scale));
+    token.scale =
+        (std::max(0.0F, std::ranges::max(values)) - low) / (levels.highest - levels.lowest);
+    token.zero_point = static_cast<int>(std::nearbyint(levels.lowest - low / token.scale));
   }
   const bool symmetric_int8 = coding.element == Element::kInt8 && !coding.zero_points;
   for (std::size_t start = 0; start < values.size(); start += coding.block.columns) {

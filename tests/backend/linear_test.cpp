@@ -129,7 +129,7 @@ TEST(Linear, EqualsDequantizeThenMultiply) {
     // Every path through the rotation: no window, windows of 2 to 64 blocks, with and without a
     // tail.
     for (const std::size_t columns : {1, 37, 128, 300, 576, 1100, 4200}) {
-      if (columns > 600 && !format.rotated) continue;
+      if (columns > 2000 && !format.rotated) continue;
       expect_reference({{format}, 33, columns}, columns < 500 ? 14 : 2);
     }
   }

@@ -153,12 +153,12 @@ TEST(Quantization, MatchingIsBounded) {
               refused_with("(.*.*)*(?!)", "takes too long"));
 }
 
-TEST(Quantization, GptqsFirstMatchingOverrideHolds) {
+TEST(Quantization, GptqsSkipsWinAndThenItsFirstMatchingOverride) {
   const Quantization quantization = read(Json::parse(R"({"quant_method": "gptq", "bits": 4,
     "group_size": 128, "lm_head": true, "modules_in_block_to_quantize": [["q", "k"], ["v"]],
     "dynamic": {"+:1": {"bits": 8}, "-:.*q": {}, ".*k": {"group_size": -1}}})"));
-  EXPECT_EQ(verdict(quantization, "1.q"), "int8/128+zero");
-  EXPECT_EQ(verdict(quantization, "0.q"), "plain");
+  EXPECT_EQ(verdict(quantization, "1.k"), "int8/128+zero");
+  EXPECT_EQ(verdict(quantization, "1.q"), "plain");
   EXPECT_EQ(verdict(quantization, "0.k"), "int4+zero");
   EXPECT_EQ(verdict(quantization, "0.v"), "int4/128+zero");
   EXPECT_EQ(verdict(quantization, "0.o"), "plain");

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <sys/wait.h>
 
+#include <fstream>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -324,6 +325,66 @@ TEST_F(Cli, APortInUseIsRefusedBeforeWeightsLoad) {
 TEST_F(Cli, OutputThatCannotBeWrittenIsAFailure) {
   EXPECT_EQ(run("methods >/dev/full").status, 3);
   EXPECT_EQ(with_model("generate --prompt a --max_new_tokens 2 >/dev/full").status, 3);
+}
+
+TEST_F(Cli, ARepeatedFlagHidesNoOtherFault) {
+  const Outcome outcome = run("check --quant_type w8a8 --quant-type q4 --data_type foo");
+  expect_refusal(outcome, "--quant_type: given 2 times, as 'w8a8' and 'q4'");
+  expect_refusal(outcome, "--data_type: unknown type 'foo'");
+}
+
+TEST_F(Cli, CheckRefusesATokenizerOfAnotherModel) {
+  const TinyModel small(TinyModel::Settings{{"vocab_size", "100"}});
+  write_tiny_tokenizer(small.path());
+  expect_refusal(run("check --model_dir " + small.path().string()),
+                 "vocab_size in config.json is 100");
+}
+
+TEST_F(Cli, CheckTriesTheChatTemplate) {
+  const auto write_template = [&](const char* text) {
+    std::ofstream(model_.path() / "chat_template.jinja") << text;
+  };
+  write_template("{{ raise_exception('no system message') }}");
+  EXPECT_THAT(with_model("check").out, ContainsRegex("note: the chat template.*no system message"));
+  write_template("{% if %}");
+  expect_refusal(with_model("serve --quant_type w8a9"), "chat_template.jinja");
+  EXPECT_EQ(with_model("generate --prompt a --max_new_tokens 1").status, 0);
+}
+
+TEST_F(Cli, CheckSaysThatItCannotSeeFloat16Overflow) {
+  EXPECT_THAT(with_model("check --data_type fp16").out, ContainsRegex("not checked: .*float16"));
+}
+
+TEST_F(Cli, AUnicodeLineSeparatorCannotHideAnEntry) {
+  expect_refusal(run("check --quant_cfg " + yaml("quant_type: w8a8 #\u2028mix_bits: 1\n")),
+                 "mix.yaml:1:19: a Unicode line separator");
+}
+
+TEST_F(Cli, AFaultOfTheModelHidesNoneOfItsQuantization) {
+  model_.configure({{"quantization_config", R"({"quant_method": "awq", "bits": 4})"}});
+  const Outcome mismatched = with_model("check --quant_type w8a8-vllm");
+  expect_refusal(mismatched, "the weights do not match");
+  expect_refusal(mismatched, "'w8a8-vllm' contradicts the awq checkpoint");
+  expect_refusal(mismatched, "choose none to run it as stored");
+
+  model_.configure({{"hidden_act", R"("gelu")"},
+                    {"quantization_config", R"({"quant_method": "awq", "rotation": "hadamard"})"}});
+  expect_refusal(with_model("check"), "gelu");
+  expect_refusal(with_model("check"), "quantization_config.rotation");
+}
+
+TEST_F(Cli, AdviceFitsThePlatform) {
+  expect_refusal(run("check --quant_type vllm-w8a8 --hardware_platform musa"),
+                 "musa offers only none");
+}
+
+TEST_F(Cli, ADefaultThatEntriesOverrideEverywhereGetsANote) {
+  std::string text = "quant_type: w8a8\nmix_bits:\n";
+  for (const char* name : {"q_proj", "kv_proj", "o_proj", "gate_up_proj", "down_proj"}) {
+    text += fmt::format("- {{name: {}, quant_type: q8}}\n", name);
+  }
+  EXPECT_THAT(with_model("check --quant_cfg " + yaml(text)).out,
+              HasSubstr("quant_type: has no effect"));
 }
 
 }  // namespace

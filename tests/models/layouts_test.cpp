@@ -1,5 +1,8 @@
+#include <fstream>
+
 #include "exports.h"
 #include "load.h"
+#include "support/refusal.h"
 
 namespace assay::testing {
 namespace {
@@ -9,7 +12,6 @@ using enum Element;
 constexpr bool kZeros = true;
 constexpr bool kActOrder = true;
 constexpr Coding kFloats{kBFloat16};
-constexpr Coding kNvFp4{kFloat4, {1, 16}, kFloat8};
 
 /// How far rounding the activations may take the logits. Unrelated ones are 1.4 away.
 double noise_limit(const Coding& activations) {
@@ -197,6 +199,11 @@ TEST_P(Layouts, MayBeStoredFused) {
       named(tensors, name) = floats(name, named(tensors, name).shape, matrix);
     }
   });
+  const auto declared_block = [&](bool with_tensors) {
+    const StoredWeights stored = stored_weights(model.path(), with_tensors);
+    return stored.at("model.layers.0.self_attn.v_proj.weight").format.weights.block;
+  };
+  EXPECT_EQ(declared_block(true), declared_block(false));
   EXPECT_LT(distance(logits_of(dequantized), logits_of(model, {.float_activations = true})),
             kRoundingAlone);
   EXPECT_LT(distance(logits_of(dequantized), logits_of(model)), noise_limit(it.activations));
@@ -352,6 +359,16 @@ TEST(Vocabulary, ATiedHeadMayBeQuantizedAloneThoughNoListNamesIt) {
   values.merge(
       quantize_tensors(model, {{kInt4, {1, 32}, kFloat16, kZeros}, awq_tensors}, {"lm_head"}));
   EXPECT_LT(distance(logits_with(values, untied), logits_of(model)), kRoundingAlone);
+}
+
+TEST(Gptq, FilesThatDisagreeAboutTheVersionAreRefused) {
+  TinyModel model({{"quantization_config", R"({"quant_method": "gptq", "bits": 4,
+      "checkpoint_format": "gptq", "format": "gptq_v2"})"}});
+  const auto read = [&] { stored_weights(model.path(), false); };
+  EXPECT_THAT(read, refused_with("quantization_config.format: is 'gptq_v2'"));
+  model.configure({{"quantization_config", R"({"quant_method": "gptq", "bits": 4})"}});
+  std::ofstream(model.path() / "quantize_config.json") << R"({"checkpoint_format": "gptq_v2"})";
+  EXPECT_THAT(read, refused_with("quantize_config.json: checkpoint_format: is 'gptq_v2'"));
 }
 
 }  // namespace

@@ -244,6 +244,11 @@ TEST_F(TokenizerTest, RefusesAConfigurationByNamingTheCause) {
   }
 }
 
+TEST_F(TokenizerTest, IgnoresMistralsFixWhereTransformersDoes) {
+  EXPECT_EQ(load_with_config(R"({"fix_mistral_regex": true})").size(),
+            load_with_config("{}").size());
+}
+
 TEST_F(TokenizerTest, RefusesPatternsThatItMightMisread) {
   for (const char* pattern : {R"(\w+)", R"(\h)", R"(\p{Han})", "[a-z&&b]", "[[:alpha:]]", "(?m:.)",
                               "a{1,2}+", "a*", "(a", "a\\", "\\p{"}) {

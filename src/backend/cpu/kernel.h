@@ -31,8 +31,8 @@ struct Kernel {
   }
 };
 
-/// Whether each segment's sum needs the activations' scale. A code times an 8-bit scale is still
-/// exact in bfloat16, so those scales are applied beforehand.
+/// Whether each segment's sum needs the activations' scale. Only fp4 and fp8 codes have 8-bit
+/// scales, and their product is still exact in bfloat16, so those scales are applied beforehand.
 inline bool scales_segments(const Coding& activations) {
   return activations.grouped() && !is_quantized(activations.scale);
 }

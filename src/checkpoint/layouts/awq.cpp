@@ -38,6 +38,7 @@ Quantization read_awq(const Field& section, Faults& faults) {
     if (backend.text_or("") == "llm-awq") backend.unsupported("AutoAWQ's GEMM layout");
   });
   faults.attempt([&] { require_unset(section["dynamic"], "AWQ with settings for each module"); });
+  refuse_extensions(section, faults);
 
   Quantization quantization;
   for (const Field& part : section["modules_to_not_convert"].items(kMostPatterns)) {

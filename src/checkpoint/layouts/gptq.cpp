@@ -1,5 +1,8 @@
 // The layout of AutoGPTQ and GPTQModel.
 
+#include <array>
+
+#include "base/spelling.h"
 #include "checkpoint/layouts/readers.h"
 #include "checkpoint/layouts/settings.h"
 
@@ -24,10 +27,7 @@ Settings overridden(Settings settings, const Field& section, Faults& faults) {
   if_set("desc_act", [&](const Field& flag) { settings.act_order = flag.flag(); });
   if_set("pack_dtype", [](const Field& type) { choice(type, {"int32"}); });
   if_set("is_marlin_format", [](const Field& flag) { require_unset(flag, "Marlin's layout"); });
-  if_set("adapter", [](const Field& adapter) { require_unset(adapter, "adapters"); });
-  if_set("rotation", [](const Field& kind) { require_unset(kind, "GPTQ with a rotation"); });
-  if_set("activation",
-         [](const Field& kind) { require_unset(kind, "GPTQ with quantized inputs"); });
+  refuse_extensions(section, faults);
   return settings;
 }
 
@@ -59,15 +59,33 @@ ModuleTest layer_not_among(const Field& lists) {
   };
 }
 
+constexpr std::array kVersionKeys{"checkpoint_format", "format"};
+
+bool is_version_1(const Field& section) {
+  return choice(first_set(section, {kVersionKeys[0], kVersionKeys[1]}), {"gptq", "gptq_v2"}) ==
+         "gptq";
+}
+
 }  // namespace
+
+void require_one_gptq_version(const Field& section, const Field& file) {
+  const bool version_1 = is_version_1(section);
+  for (const Field& settings : {section, file}) {
+    for (const char* key : kVersionKeys) {
+      const Field stated = settings[key];
+      if (stated.is_null() || same_letters(stated.text(), version_1 ? "gptq" : "gptq_v2")) continue;
+      stated.reject(fmt::format(
+          "is '{:.20}', but the other settings mean {}, and the tensors cannot tell; set "
+          "checkpoint_format and format in every file to the one that the writer used",
+          stated.text(), version_1 ? "gptq" : "gptq_v2"));
+    }
+  }
+}
 
 Quantization read_gptq(const Field& section, Faults& faults) {
   if (section["bits"].is_null()) faults.attempt([&] { section["bits"].expected("4 or 8"); });
   Settings settings = overridden({}, section, faults);
-  faults.attempt([&] {
-    const Field format = first_set(section, {"checkpoint_format", "format"});
-    settings.version_1 = choice(format, {"gptq", "gptq_v2"}) == "gptq";
-  });
+  faults.attempt([&] { settings.version_1 = is_version_1(section); });
 
   Quantization quantization;
   std::vector<Rule>& rules = quantization.rules;
@@ -87,15 +105,17 @@ Quantization read_gptq(const Field& section, Faults& faults) {
 
   const Field dynamic = section["dynamic"];
   if (dynamic.members().size() > kMostPatterns) dynamic.reject("has too many patterns");
+  std::vector<Rule> skipped;  // They win wherever they stand.
   for (const auto& [key, overrides] : dynamic.members()) {
     faults.attempt([&] {
       const bool skips = key.starts_with("-:");
       const ModuleTest matches =
           matching(std::string_view(key).substr(skips || key.starts_with("+:") ? 2 : 0), overrides);
-      if (skips) return rules.push_back({matches});
+      if (skips) return skipped.push_back({matches});
       add(matches, overridden(settings, overrides, faults));
     });
   }
+  rules.insert(rules.begin(), skipped.begin(), skipped.end());
   add([](const Module&) { return true; }, settings);
   return quantization;
 }

@@ -91,6 +91,9 @@ Quantization read_quantization(const std::filesystem::path& folder, const Field&
     const Family& family = family_of(*section);
     quantization = family.read(section->settings, faults);
     quantization.method = family.method;
+    if (family.read == read_gptq) {
+      require_one_gptq_version(section->settings, Field::read_if_present(folder / kGptqFile));
+    }
   });
   if (faults.empty()) return quantization;
   refuse_listing(fmt::format("{}: cannot run this quantized checkpoint; take another export of the "

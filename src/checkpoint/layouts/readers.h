@@ -14,4 +14,8 @@ Quantization read_fp8(const Field& section, Faults& faults);
 Quantization read_gptq(const Field& section, Faults& faults);
 Quantization read_modelopt(const Field& section, Faults& faults);
 
+/// GPTQ's two versions have tensors of the same shapes, and readers differ in whether `section` or
+/// the `file` beside it wins. So the two must agree.
+void require_one_gptq_version(const Field& section, const Field& file);
+
 }  // namespace assay

@@ -51,6 +51,13 @@ void require_unset(const Field& field, std::string_view what) {
   field.reject(fmt::format("assay does not run {}", what));
 }
 
+void refuse_extensions(const Field& section, Faults& faults) {
+  faults.attempt([&] { require_unset(section["adapter"], "adapters"); });
+  faults.attempt([&] { require_unset(section["rotation"], "this layout with a rotation"); });
+  faults.attempt(
+      [&] { require_unset(section["activation"], "this layout with quantized inputs"); });
+}
+
 Element read_integer_type(const Field& bits) {
   const int count = bits.integer(1, 64);
   if (count != 4 && count != 8) bits.unsupported("4 and 8 bits");

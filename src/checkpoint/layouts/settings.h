@@ -15,7 +15,6 @@ namespace assay {
 inline constexpr std::size_t kMostPatterns = 1 << 14;
 
 inline constexpr Coding kUnquantizedInput{Layout::kModelType};
-inline constexpr Coding kNvFp4{Element::kFloat4, {1, 16}, Element::kFloat8};
 
 /// Codes of one byte each, or two FP4 codes in a byte.
 Packing byte_packing(Element element);
@@ -28,6 +27,9 @@ std::string_view choice(const Field& field, std::initializer_list<std::string_vi
 
 /// Refuses a setting unless it is null, false or empty.
 void require_unset(const Field& field, std::string_view what);
+
+/// Refuses what GPTQModel can add to any of its layouts, and that changes the weights' meaning.
+void refuse_extensions(const Field& section, Faults& faults);
 
 /// From a number of bits: 4 or 8.
 Element read_integer_type(const Field& bits);

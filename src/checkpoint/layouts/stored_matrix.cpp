@@ -80,6 +80,12 @@ StoredMatrix::StoredMatrix(Place place, std::shared_ptr<const Layout> layout, Le
   if (block != kPerTensor && place_.rows.first % block.rows != 0) block.rows = 1;
 }
 
+Format StoredMatrix::format() const {
+  Format declared = format_;
+  declared.weights.block = layout_->format.weights.block;
+  return declared;
+}
+
 std::string StoredMatrix::name_of(std::string_view suffix) const {
   return (place_.module + '.').append(suffix);
 }

@@ -29,7 +29,8 @@ class StoredMatrix {
   /// Whether the module's tensors are of this layout's kind, right or wrong.
   static bool is_stored(const std::string& module, const Layout& layout, const Ledger& ledger);
 
-  const Format& format() const { return format_; }
+  /// With the block that the checkpoint declares, which decode() may have to cut into rows.
+  Format format() const;
 
   /// The stored numbers as they are. Damaged ones are refused.
   Matrix decode(WorkerPool& pool) const;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <ranges>
 #include <string>
@@ -115,6 +116,17 @@ std::vector<SpecialToken> read_special_tokens(const TokenizerSettings& settings)
   return tokens;
 }
 
+/// transformers ignores `fix_mistral_regex`, which some quantizers always set, for any other.
+bool may_be_mistrals(const Vocabulary& vocabulary, const Field& model_config) {
+  constexpr std::size_t kLargestOther = 100'000;
+  constexpr std::array kTypes{"", "mistral", "mistral3", "voxtral", "ministral", "pixtral"};
+  if (vocabulary.spellings().size() <= kLargestOther || model_config.is_null()) return false;
+  const std::string version = model_config["transformers_version"].text_or("");
+  return version.empty() ||
+         (version.starts_with("4.") &&
+          std::ranges::count(kTypes, model_config["model_type"].text_or("")) > 0);
+}
+
 }  // namespace
 
 Definition read_definition(const std::filesystem::path& folder) {
@@ -122,12 +134,16 @@ Definition read_definition(const std::filesystem::path& folder) {
   const TokenizerSettings settings = read_tokenizer_settings(folder);
   const Field& config = settings.config;
   for (const char* key :
-       {"split_special_tokens", "fix_mistral_regex",
+       {"split_special_tokens",
         "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"}) {
     if (config[key].flag_or(false)) config[key].unsupported("false");
   }
-  const std::optional<TokenizerClass> chosen =
-      choose_class(file, config, Field::read_if_present(folder / "config.json"));
+  const Field model_config = Field::read_if_present(folder / "config.json");
+  if (const Field fix = config["fix_mistral_regex"];
+      fix.flag_or(false) && may_be_mistrals(vocabulary, model_config)) {
+    fix.unsupported("false");
+  }
+  const std::optional<TokenizerClass> chosen = choose_class(file, config, model_config);
 
   AddedTokens added(vocabulary);
   const Field config_list = config["added_tokens_decoder"];

@@ -43,7 +43,7 @@ def save_plain_model(folder, family="llama", dtype=torch.float16, **changes):
 
 def save_tokenizer(folder):
     """Most writers want one, though they are given tokens."""
-    words = models.WordLevel({f"t{i}": i for i in range(VOCABULARY)}, unk_token="t0")
+    words = models.BPE({f"t{i}": i for i in range(VOCABULARY)}, [], unk_token="t0")
     tokenizer = transformers.PreTrainedTokenizerFast(
         tokenizer_object=Tokenizer(words), pad_token="t0", eos_token="t2"
     )
@@ -76,6 +76,9 @@ class Dequantized:
 def assert_same_weights(build_dir, folder, modules, nvfp4=False):
     """To the bit, but for NVFP4, whose three factors are rounded in another order."""
     assert modules
+    if not (folder / "tokenizer.json").exists():
+        save_tokenizer(folder)
+    subprocess.run([build_dir / "assay", "check", "--model_dir", folder], check=True)
     rtol = 2**-22 if nvfp4 else 0
     command = [build_dir / "weights_probe", folder, *modules]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
