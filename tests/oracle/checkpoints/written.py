@@ -8,7 +8,7 @@ import torch
 import transformers
 from safetensors.torch import load_file
 from test_logits import load, logits_of, mean_kl
-from tokenizers import Tokenizer, models
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 VOCABULARY = 320
@@ -43,9 +43,10 @@ def save_plain_model(folder, family="llama", dtype=torch.float16, **changes):
 
 def save_tokenizer(folder):
     """Most writers want one, though they are given tokens."""
-    words = models.BPE({f"t{i}": i for i in range(VOCABULARY)}, [], unk_token="t0")
+    words = Tokenizer(models.BPE({f"t{i}": i for i in range(VOCABULARY)}, [], unk_token="t0"))
+    words.pre_tokenizer, words.decoder = pre_tokenizers.ByteLevel(), decoders.ByteLevel()
     tokenizer = transformers.PreTrainedTokenizerFast(
-        tokenizer_object=Tokenizer(words), pad_token="t0", eos_token="t2"
+        tokenizer_object=words, pad_token="t0", eos_token="t2"
     )
     tokenizer.save_pretrained(folder)
     return tokenizer
