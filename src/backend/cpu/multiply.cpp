@@ -158,11 +158,14 @@ class PanelProduct {
       plain.next = widened;
     }
     const std::size_t stride =
-        divide_up(matrix_.panel_bytes, plain_reads() * divide_up(rows, kTileRows));
+        divide_up(matrix_.panel_bytes, reads<PlainPanel>() * divide_up(rows, kTileRows));
     for_each_tile<Dot>(plain, {panel_ + matrix_.panel_bytes, stride}, multiply);
   }
 
-  std::size_t plain_reads() const { return chunks_ * kChunkWords / PlainPanel::kReadWords; }
+  template <class Reader>
+  std::size_t reads() const {
+    return chunks_ * kChunkWords / Reader::kReadWords;
+  }
 
   template <class Dot, class Reader, class Multiply>
   void for_each_tile(const Reader& reader, Lookahead ahead, const Multiply& multiply) const {
@@ -179,7 +182,7 @@ class PanelProduct {
       TileSums sums;
       multiply(reader, first, rows, ahead, sums);
       kFinish[static_cast<int>(product_.store)](product_, scales_, first, rows, sums);
-      ahead.start += plain_reads() * ahead.stride;
+      ahead.start += reads<Reader>() * ahead.stride;
     }
   }
 

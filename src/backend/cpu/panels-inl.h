@@ -7,7 +7,6 @@
 #define ASSAY_BACKEND_CPU_PANELS_INL_H
 #endif
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <type_traits>
@@ -84,8 +83,8 @@ struct GridPanel : Int4Panel {
 /// Reads four columns of codes at a time, as floats for `Dot`.
 template <class Dot, std::size_t kVectors>
 struct CodePanel : Panel<std::is_same_v<Dot, BFloat16Dot> ? 2 : 4, kVectors> {
-  /// Kernels for more rows would double the build time, to save a tenth of a rare batch's.
-  static constexpr std::size_t kMaxRows = std::min<std::size_t>(kTileRows, 8);
+  /// Two of AVX2's tiles. On AVX-512, kernels for more rows would double the build time.
+  static constexpr std::size_t kMaxRows = 8;
 
   template <class Use>
   static HWY_INLINE void use_floats(const Use& use, Step first, Step second) {

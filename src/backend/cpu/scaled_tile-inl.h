@@ -141,7 +141,7 @@ HWY_INLINE void multiply_scaled_tile(std::size_t rows, const std::byte* left, co
                                      const Segments& segments, Lookahead lookahead, TileSums& out) {
   static constexpr auto kByRows = []<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
     return std::array{&multiply_scaled_rows<Dot, Reader, kIndex + 1>...};
-  }(std::make_index_sequence<Reader::kMaxRows>());
+  }(std::make_index_sequence<std::min(Reader::kMaxRows, kTileRows)>());
   kByRows[rows - 1](left, right, segments, lookahead, out);
 }
 
