@@ -40,6 +40,10 @@ assay_layer(text USES assay_base
             PRIVATE assay_boost PkgConfig::UTF8PROC simdjson::simdjson)
 assay_layer(checkpoint USES assay_quant PRIVATE CURL::libcurl indicators::indicators spdlog::spdlog)
 assay_layer(backend USES assay_quant PRIVATE assay_simd)
+if(ASSAY_SANITIZE)  # Tracking the scope of each inlined vector takes minutes to compile.
+  set_source_files_properties(src/backend/cpu/multiply.cpp PROPERTIES
+                              COMPILE_OPTIONS -fno-sanitize-address-use-after-scope)
+endif()
 assay_layer(models USES assay_backend assay_checkpoint)
 assay_layer(plan USES assay_models PRIVATE yaml-cpp::yaml-cpp)
 assay_layer(engine USES assay_plan assay_text PRIVATE assay_simd)

@@ -27,12 +27,12 @@ struct Segments {
   const SegmentInput* inputs;  ///< [segment][row of the tile], or null.
 };
 
-/// Adds a segment's sums, scaled, to the totals. There are no registers for those, too.
+/// Adds a segment's sums, scaled, to the totals. Those stay in memory, for want of registers.
 template <bool kZeroPoints, bool kScaledInput, std::size_t kRows>
 HWY_INLINE void fold(const Step (&sums)[kRows], const Segments& segments, std::size_t segment,
                      std::size_t block, TileSums& totals) {
-  std::atomic_signal_fence(
-      std::memory_order_seq_cst);  // Or GCC loads all totals early, and spills.
+  // Without this GCC loads all the totals before the caller's branch, and spills.
+  std::atomic_signal_fence(std::memory_order_seq_cst);
   const auto per_output = [&](const float* values) HWY_ATTR {
     return Step{load_words(values + block), load_words(values + block + kLanes)};
   };
