@@ -64,11 +64,6 @@ CacheChoice::CacheChoice(const ModelOptions& options, Findings& findings)
   }
 }
 
-void CacheChoice::check(std::size_t head_width, Faults& faults) const {
-  if (!format_) return;
-  faults.attempt("--llm_kv_quant_group_size", [&] { require_cache_format(*format_, head_width); });
-}
-
 std::optional<CacheFormat> CacheChoice::format(std::optional<CacheFormat> stored,
                                                Findings& findings) const {
   if (!type_) return stored;

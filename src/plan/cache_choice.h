@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <optional>
 #include <string>
 
@@ -19,9 +18,6 @@ class CacheChoice {
   static std::string type_names();
 
   CacheChoice(const ModelOptions& options, Findings& findings);
-
-  /// Refuses groups that heads of this width cannot take.
-  void check(std::size_t head_width, Faults& faults) const;
 
   /// The cache of a checkpoint that has scales for the `stored` one. Empty: not quantized.
   std::optional<CacheFormat> format(std::optional<CacheFormat> stored, Findings& findings) const;

@@ -78,7 +78,6 @@ std::optional<Plan> plan_folder(const Settings& settings, const fs::path& folder
   note_idle_entries(settings.language, weights, findings);
   note_idle_fallback(settings.language, weights, findings);
   check_vision(settings.vision, findings);
-  settings.cache.check(architecture->attention().head_width, faults);
 
   std::unique_ptr<const StoredWeights> stored;
   const auto read_stored = [&] {

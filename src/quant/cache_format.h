@@ -17,14 +17,11 @@ struct CacheFormat {
   static constexpr std::size_t kStatic = 0;
 
   Element element;    ///< int8 or int4 in groups, or fp8 with static scales.
-  std::size_t group;  ///< The dimensions of a head that share a scale, or kStatic.
+  std::size_t group;  ///< The dimensions of a head that share a scale (any number), or kStatic.
 
   bool grouped() const { return group != kStatic; }
   bool operator==(const CacheFormat&) const = default;
 };
-
-/// Refuses a format that cannot run. A group may have any size, even one larger than the head.
-void require_cache_format(CacheFormat format, std::size_t head_width);
 
 /// Such as "int8/8" or "fp8, static".
 std::string describe(CacheFormat format);
