@@ -40,6 +40,8 @@ struct Coding {
   bool operator==(const Coding&) const = default;
 };
 
+/// Stands for the model's data type, until with_data_type() puts that in its place.
+inline constexpr Coding kUnquantizedInput{Element::kBFloat16};
 inline constexpr Coding kNvFp4{Element::kFloat4, {1, 16}, Element::kFloat8};
 
 /// How a matrix product stores its numbers. Kernels are chosen by format, never by a method's name.

@@ -9,8 +9,6 @@ namespace {
 using enum Element;
 using enum Platform;
 
-constexpr Coding kFloats{kBFloat16};  // See with_data_type().
-
 constexpr Format kRotatedInt8{.weights = {kInt8}, .activations = {kInt8}, .rotated = true};
 constexpr Format kRotatedInt4{
     .weights = {kInt4}, .activations = {kInt8}, .rotated = true, .grids = true};
@@ -57,8 +55,10 @@ std::vector<Method> make_table() {
                 .checkpoint = "awq"}),
 
       // TensorRT-LLM's.
-      layers_only("W8A16", {}, "INT8 weights per row", {{kInt8}, kFloats}, Rounding::kAway),
-      layers_only("W4A16", {}, "INT4 weights per row", {{kInt4}, kFloats}, Rounding::kAway),
+      layers_only("W8A16", {}, "INT8 weights per row", {{kInt8}, kUnquantizedInput},
+                  Rounding::kAway),
+      layers_only("W4A16", {}, "INT4 weights per row", {{kInt4}, kUnquantizedInput},
+                  Rounding::kAway),
       layers_only("NVFP4", {}, "FP4 with an FP8 scale per 16", {kNvFp4, kNvFp4}),
 
       // The Ascend toolkit's profiles. Its W8A8 is w8a8.

@@ -11,7 +11,8 @@ namespace assay {
 /// The tensors in which a writer stores one quantized module. Names follow the module's own, and
 /// an empty one stands for none.
 struct Layout {
-  /// In `format`: the type that the model is stored in, which the configuration only hints at.
+  /// For scales in `format`: the type that the model is stored in, which the configuration only
+  /// hints at.
   static constexpr Element kModelType = Element::kBFloat16;
 
   struct Packed {

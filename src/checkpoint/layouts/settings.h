@@ -14,8 +14,6 @@ namespace assay {
 /// Bounds the time that matching takes.
 inline constexpr std::size_t kMostPatterns = 1 << 14;
 
-inline constexpr Coding kUnquantizedInput{Layout::kModelType};
-
 /// Codes of one byte each, or two FP4 codes in a byte.
 Packing byte_packing(Element element);
 
