@@ -34,11 +34,11 @@ include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
 assay_layer(base USES fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-            PRIVATE OpenSSL::Crypto PkgConfig::PCRE2)
+            PRIVATE indicators::indicators OpenSSL::Crypto PkgConfig::PCRE2 spdlog::spdlog)
 assay_layer(quant USES assay_base)
 assay_layer(text USES assay_base
             PRIVATE assay_boost PkgConfig::UTF8PROC simdjson::simdjson)
-assay_layer(checkpoint USES assay_quant PRIVATE CURL::libcurl indicators::indicators spdlog::spdlog)
+assay_layer(checkpoint USES assay_quant PRIVATE CURL::libcurl spdlog::spdlog)
 assay_layer(backend USES assay_quant PRIVATE assay_simd)
 if(ASSAY_SANITIZE)  # Tracking the scope of each inlined vector takes minutes to compile.
   set_source_files_properties(src/backend/cpu/multiply.cpp PROPERTIES
@@ -48,16 +48,20 @@ assay_layer(models USES assay_backend assay_checkpoint)
 assay_layer(plan USES assay_models PRIVATE yaml-cpp::yaml-cpp)
 assay_layer(engine USES assay_plan assay_text PRIVATE assay_simd)
 assay_layer(server USES assay_engine PRIVATE assay_boost spdlog::spdlog)
-assay_layer(cli USES assay_server PRIVATE CLI11::CLI11 spdlog::spdlog)
-set_source_files_properties(src/cli/flags.cpp PROPERTIES
+assay_layer(measure USES assay_engine PRIVATE assay_boost assay_simd CURL::libcurl spdlog::spdlog)
+assay_layer(evidence USES assay_measure PRIVATE spdlog::spdlog)
+assay_embed(evidence schemas/evidence-v1.schema.json src/evidence/ascend.schema.json
+            src/evidence/report.css)
+assay_layer(cli USES assay_evidence assay_server PRIVATE CLI11::CLI11 spdlog::spdlog)
+set_source_files_properties(src/base/version.cpp PROPERTIES
                             COMPILE_DEFINITIONS ASSAY_VERSION="${PROJECT_VERSION}")
 
 add_executable(assay src/main.cpp)
 target_link_libraries(assay PRIVATE assay_cli)
 
 if(ASSAY_TESTS)
-  add_executable(assay_measure benchmarks/measure.cpp)
-  target_link_libraries(assay_measure PRIVATE assay_cli)
+  add_executable(assay_speed benchmarks/speed.cpp)
+  target_link_libraries(assay_speed PRIVATE assay_cli)
   enable_testing()
   add_subdirectory(tests)
 endif()

@@ -13,3 +13,16 @@ function(assay_layer name)
   target_include_directories(assay_${name} PUBLIC ${include_root})
   target_link_libraries(assay_${name} PUBLIC ${layer_USES} PRIVATE ${layer_PRIVATE})
 endfunction()
+
+# assay_embed(<layer> <file>...) lets the layer's sources include "<file name>.inc", which holds the
+# file's text as a string literal.
+function(assay_embed name)
+  set(folder ${PROJECT_BINARY_DIR}/embedded/${name})
+  foreach(path IN LISTS ARGN)
+    file(READ ${path} text)
+    cmake_path(GET path FILENAME file_name)
+    file(CONFIGURE OUTPUT ${folder}/${file_name}.inc CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  endforeach()
+  target_include_directories(assay_${name} PRIVATE ${folder})
+endfunction()

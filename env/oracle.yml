@@ -6,6 +6,7 @@ dependencies:
   - transformers=5.17
   - tokenizers=0.23
   - jinja2=3.1
+  - jsonschema=4.26
   - openai=2.29
   - pytest=9.1
   - pip

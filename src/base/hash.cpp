@@ -5,6 +5,7 @@
 
 #include <array>
 #include <span>
+#include <utility>
 
 #include "base/error.h"
 
@@ -31,6 +32,12 @@ std::string Hasher::finish() && {
   unsigned size = 0;
   check(EVP_DigestFinal(context_.get(), digest.data(), &size));
   return fmt::format("{:02x}", fmt::join(std::span(digest).first(size), ""));
+}
+
+std::string sha256(std::string_view bytes) {
+  Hasher hasher(Hasher::Algorithm::kSha256);
+  hasher.update(bytes);
+  return std::move(hasher).finish();
 }
 
 }  // namespace assay

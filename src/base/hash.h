@@ -24,4 +24,6 @@ class Hasher {
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
 };
 
+std::string sha256(std::string_view bytes);
+
 }  // namespace assay

@@ -109,4 +109,8 @@ Json read_json(const std::filesystem::path& path) {
   return parse_json(MappedFile(path).text(), path.string());
 }
 
+std::string json_text(const Json& json, int indent) {
+  return json.dump(indent, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
 }  // namespace assay

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <nlohmann/json_fwd.hpp>
+#include <string>
 #include <string_view>
 
 namespace assay {
@@ -20,5 +21,8 @@ Json parse_json(std::string_view text, std::string_view source);
 Json parse_json_object(std::string_view text, std::string_view source);
 
 Json read_json(const std::filesystem::path& path);
+
+/// On one line, unless `indent` is given. Bytes that are not UTF-8, as in a path, become U+FFFD.
+std::string json_text(const Json& json, int indent = -1);
 
 }  // namespace assay

@@ -9,10 +9,18 @@
 #include <utility>
 
 #include "base/error.h"
-#include "checkpoint/download_progress.h"
+#include "base/progress.h"
 
 namespace assay {
 namespace {
+
+constexpr std::size_t kMegabyte = 1'000'000;
+
+std::string readable(double bytes) {
+  if (bytes >= 1e9) return fmt::format("{:.2f} GB", bytes / 1e9);
+  if (bytes >= 1e6) return fmt::format("{:.1f} MB", bytes / 1e6);
+  return fmt::format("{:.1f} kB", bytes / 1e3);
+}
 
 /// For a large file the hub redirects to storage, and gives the file's own facts as X-Linked-*.
 std::optional<RemoteFile> describe(const std::string& name, const HttpResponse& response) {
@@ -87,7 +95,9 @@ void HubClient::download(const RemoteFile& file, PartialBlob& partial) {
 }
 
 void HubClient::receive_rest(const RemoteFile& file, PartialBlob& partial) {
-  DownloadProgress progress(file.name, partial.size(), file.blob.size);
+  spdlog::info("downloading {} ({}){}", file.name, readable(file.blob.size),
+               partial.size() > 0 ? ", resuming at " + readable(partial.size()) : "");
+  Progress progress(file.name, file.blob.size / kMegabyte, "MB", partial.size() / kMegabyte);
   const HttpResponse response = http_.get(
       url_of(file.commit, file.name), partial.size(),
       [&](std::size_t offset, std::string_view bytes) {
@@ -96,7 +106,7 @@ void HubClient::receive_rest(const RemoteFile& file, PartialBlob& partial) {
                model_, file.blob.size, file.name);
         }
         partial.write(offset, bytes);
-        progress.update(offset + bytes.size());
+        progress.update((offset + bytes.size()) / kMegabyte);
       });
   if (response.status >= 300) reject(file.name, response);
   if (partial.size() < file.blob.size) throw TransientError("the transfer ended early");

@@ -39,8 +39,7 @@ void print_json(const Draft& draft, const Findings& findings) {
     report["cache_format"] = cache_format(*plan);
     if (plan->machine_bytes()) report["machine_bytes"] = *plan->machine_bytes();
   }
-  // A note may hold a path that is not UTF-8.
-  fmt::print("{}\n", report.dump(2, ' ', false, Json::error_handler_t::replace));
+  fmt::print("{}\n", json_text(report, 2));
 }
 
 /// Matrices that differ only in their layer.

@@ -3,7 +3,6 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -16,17 +15,22 @@ class App;
 
 namespace assay::cli {
 
-/// Declares a command's flags. Each is named with underscores and also taken with dashes.
-/// Targets must live until the command has run.
+/// Declares a command's flags. Each is taken with underscores and with dashes alike. A name may be
+/// followed by others, as in "workspace,w". Targets must live until the command has run.
 class Flags {
  public:
-  explicit Flags(CLI::App& app) : app_(app) {}
+  /// `command` is as typed, such as "assay eval kl".
+  Flags(const std::string& command, const std::string& summary);
+  ~Flags();
 
   void toggle(const std::string& name, bool& target, const std::string& help);
 
   /// T is std::string or std::optional<std::string>.
   template <class T>
   void required(const std::string& name, T& target, const std::string& help);
+
+  /// Makes a flag that is already declared required.
+  void require(const std::string& name);
 
   /// T is std::string, float or std::int64_t.
   template <class T>
@@ -38,9 +42,29 @@ class Flags {
   template <class T>
   void bounded(const std::string& name, T& target, int low, int high, const std::string& help);
 
-  /// `parse` runs while arguments are parsed, and may refuse the value.
-  void parsed(const std::string& name, std::function<void(const std::string&)> parse,
-              const std::string& help, const std::string& placeholder = "TEXT");
+  /// T is double or std::optional<double>. "inf" is taken if `high` is infinite.
+  template <class T>
+  void real(const std::string& name, T& target, double low, double high, const std::string& help);
+
+  /// One of `choices`, in any letter case.
+  void choice(const std::string& name, std::string& target, std::vector<std::string> choices,
+              const std::string& help);
+
+  /// Runs while arguments are parsed, and may refuse the value.
+  using Parse = std::function<void(const std::string&)>;
+
+  void parsed(const std::string& name, Parse parse, const std::string& help,
+              const std::string& placeholder = "TEXT");
+
+  /// May be given several times; calls keep the order of the command line.
+  void each(const std::string& name, Parse parse, const std::string& help);
+
+  /// Takes every word up to the next flag, one call for each.
+  void words(const std::string& name, Parse parse, const std::string& help,
+             const std::string& placeholder);
+
+  /// Another program's flag, which is left out of the help and refused with `reason`.
+  void refused(const std::string& name, const std::string& reason);
 
   /// Ends the help with a text that depends on the flag `name`, wherever that was given.
   void footer(const std::string& name,
@@ -49,11 +73,12 @@ class Flags {
   /// If a flag is refused, `judge` runs in place of the command, and adds what else is wrong.
   void on_refusal(std::function<void(Faults&)> judge) { judge_ = std::move(judge); }
 
-  /// After parsing, refuses with every fault if any flag is unknown, missing or wrong.
-  void finish();
+  /// Sets the targets, or prints the help and returns false. Refuses with every fault if any flag
+  /// is unknown, missing or wrong.
+  bool parse(std::vector<std::string> arguments);
 
  private:
-  CLI::App& app_;
+  std::unique_ptr<CLI::App> app_;
   std::vector<std::string> required_;
   Faults faults_;
   std::function<void(Faults&)> judge_;
@@ -67,15 +92,8 @@ class Command {
   virtual void run() = 0;
 };
 
-struct CommandEntry {
-  std::string name;
-  std::string summary;
-  std::unique_ptr<Command> command;
-};
-
-/// Runs the command that the arguments name. Returns the exit status: 0 for success, 2 for refused
-/// input and 3 for a failure while running.
-int run_program(const std::string& name, const std::string& summary,
-                std::span<const CommandEntry> commands, int argc, const char* const* argv);
+/// Refuses a text that is not wholly a number. Number is float, double or std::int64_t.
+template <class Number>
+Number parse_number(const std::string& text);
 
 }  // namespace assay::cli

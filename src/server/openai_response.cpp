@@ -14,10 +14,6 @@ namespace {
 /// Shaping this many tokens takes longer than handing them to another thread.
 constexpr std::size_t kCostlyTokens = 256;
 
-std::string dump(const Json& json) {
-  return json.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
-}
-
 HttpResponse json_response(std::string body, int status = 200) {
   return {status, {{"Content-Type", "application/json"}}, std::move(body)};
 }
@@ -35,7 +31,7 @@ std::string make_header(const OpenAiRequest& request, std::string_view model) {
   thread_local std::mt19937_64 random(std::random_device{}());
   return fmt::format(R"("id":"{}-{:016x}","object":"{}","created":{},"model":{})",
                      chat ? "chatcmpl" : "cmpl", random(), chat ? chat_object : "text_completion",
-                     std::time(nullptr), dump(model));
+                     std::time(nullptr), json_text(model));
 }
 
 class Completion final : public PendingResponse {
@@ -71,7 +67,7 @@ class Completion final : public PendingResponse {
     for (auto& [index, update] : progress.updates) {
       if (has_failed(update)) return failure(update);
       if (!choices.empty()) choices += ',';
-      choices += dump(writers_[index].write(std::move(update)));
+      choices += json_text(writers_[index].write(std::move(update)));
     }
     return json_response(envelope(choices, usage()));
   }
@@ -90,7 +86,7 @@ class Completion final : public PendingResponse {
       }
       if (!is_news(update)) continue;
       const auto send = [&](const Json& choice) {
-        piece.body += event(envelope(dump(choice), request_.include_usage ? "null" : ""));
+        piece.body += event(envelope(json_text(choice), request_.include_usage ? "null" : ""));
       };
       if (const std::optional<Json> opening = writers_[index].opening()) send(*opening);
       send(writers_[index].write(std::move(update)));
@@ -117,7 +113,7 @@ class Completion final : public PendingResponse {
     if (!usage.empty()) text += fmt::format(R"(,"usage":{})", usage);
     const bool is_first = !std::exchange(envelope_sent_, true);
     if (is_first && request_.endpoint == Endpoint::kChat && request_.return_token_ids) {
-      text += R"(,"prompt_token_ids":)" + dump(request_.prompts.front().tokens);
+      text += R"(,"prompt_token_ids":)" + json_text(request_.prompts.front().tokens);
     }
     text += '}';
     return text;
@@ -141,10 +137,10 @@ class Completion final : public PendingResponse {
       prompt_tokens += std::ssize(request_.prompt_of(first).tokens);
       cached_tokens += *std::ranges::min(std::span(cached_tokens_).subspan(first, request_.n));
     }
-    return dump({{"prompt_tokens", prompt_tokens},
-                 {"completion_tokens", completion_tokens_},
-                 {"total_tokens", prompt_tokens + completion_tokens_},
-                 {"prompt_tokens_details", {{"cached_tokens", cached_tokens}}}});
+    return json_text({{"prompt_tokens", prompt_tokens},
+                      {"completion_tokens", completion_tokens_},
+                      {"total_tokens", prompt_tokens + completion_tokens_},
+                      {"prompt_tokens_details", {{"cached_tokens", cached_tokens}}}});
   }
 
   const OpenAiRequest request_;
@@ -166,12 +162,12 @@ std::unique_ptr<PendingResponse> start_completion(OpenAiRequest request, Engine&
 }
 
 HttpResponse model_response(std::string_view model, std::int64_t created) {
-  return json_response(dump(describe_model(model, created)));
+  return json_response(json_text(describe_model(model, created)));
 }
 
 HttpResponse model_list_response(std::string_view model, std::int64_t created) {
   return json_response(
-      dump({{"object", "list"}, {"data", Json::array({describe_model(model, created)})}}));
+      json_text({{"object", "list"}, {"data", Json::array({describe_model(model, created)})}}));
 }
 
 HttpResponse health_response() { return json_response(R"({"status":"ok"})"); }
@@ -183,7 +179,7 @@ HttpResponse error_response(int status, std::string_view message, std::string_vi
                       {"type", status < 500 ? "invalid_request_error" : "server_error"},
                       {"param", or_null(parameter)},
                       {"code", or_null(code)}};
-  return json_response(dump({{"error", error}}), status);
+  return json_response(json_text({{"error", error}}), status);
 }
 
 }  // namespace assay

@@ -1,19 +1,12 @@
-// Runs the executable as a user would.
-
-#include <gmock/gmock.h>
-#include <sys/wait.h>
+#include "cli/cli.h"
 
 #include <fstream>
-#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "backend/cpu/isa.h"
-#include "base/json.h"
-#include "base/mapped_file.h"
 #include "quant/method.h"
 #include "server/server.h"
 #include "support/quantized_model.h"
-#include "support/tiny_tokenizer.h"
 
 namespace assay::testing {
 namespace {
@@ -26,55 +19,14 @@ using ::testing::IsEmpty;
 using ::testing::Not;
 using ::testing::StartsWith;
 
-struct Outcome {
-  int status;
-  std::string out;
-  std::string err;
-
-  Json json() const { return parse_json(out, "output with " + err); }
-};
-
-class Cli : public ::testing::Test {
- protected:
-  Cli() { write_tiny_tokenizer(model_.path()); }
-
-  /// `arguments` go through a shell, after the redirections, so they may have their own.
-  Outcome run(const std::string& arguments, std::string_view input = "") const {
-    const std::filesystem::path out = scratch_.path() / "out";
-    const std::filesystem::path err = scratch_.path() / "err";
-    const std::string line = fmt::format(
-        "HF_HUB_OFFLINE=1 HF_HUB_CACHE={} '{}' <{} >{} 2>{} {}", scratch_.path().string(),
-        ASSAY_PROGRAM, scratch_.write("in", input).string(), out.string(), err.string(), arguments);
-    const int status = std::system(line.c_str());  // NOLINT(bugprone-command-processor)
-    return {WEXITSTATUS(status), std::string(MappedFile(out).text()),
-            std::string(MappedFile(err).text())};
-  }
-
-  Outcome with_model(const std::string& arguments, std::string_view input = "") const {
-    return run(fmt::format("{} --model_dir {}", arguments, model_.path().string()), input);
-  }
-
-  /// The methods that end a command's help.
-  std::vector<std::string> offered(const std::string& arguments) const {
-    const std::string help = run(arguments).out;
-    std::istringstream list(help.substr(help.find(':', help.rfind("Methods on")) + 1));
-    std::vector<std::string> names;
-    for (std::string name; list >> name;) names.push_back(name.substr(0, name.find(',')));
-    return names;
-  }
-
-  std::string yaml(std::string_view text) const { return scratch_.write("mix.yaml", text); }
-
-  static void expect_refusal(const Outcome& outcome, const std::string& reason) {
-    EXPECT_EQ(outcome.status, 2) << outcome.err;
-    EXPECT_EQ(outcome.out, "");
-    EXPECT_THAT(outcome.err, HasSubstr("error: "));
-    EXPECT_THAT(outcome.err, HasSubstr(reason));
-  }
-
-  TinyModel model_;
-  TempDir scratch_;
-};
+/// The methods that end a command's help.
+std::vector<std::string> offered(const Outcome& outcome) {
+  const std::string& help = outcome.out;
+  std::istringstream list(help.substr(help.find(':', help.rfind("Methods on")) + 1));
+  std::vector<std::string> names;
+  for (std::string name; list >> name;) names.push_back(name.substr(0, name.find(',')));
+  return names;
+}
 
 TEST_F(Cli, EveryListedNameIsInTheHelpAndGenerates) {
   std::vector<std::string> listed;
@@ -85,7 +37,7 @@ TEST_F(Cli, EveryListedNameIsInTheHelpAndGenerates) {
     listed.insert(listed.end(), method["aliases"].begin(), method["aliases"].end());
   }
   ASSERT_GT(listed.size(), methods().size());
-  EXPECT_EQ(offered("generate --help"), listed);
+  EXPECT_EQ(offered(run("generate --help")), listed);
 
   TinyModel awq;
   save_as_awq(awq);
@@ -100,9 +52,9 @@ TEST_F(Cli, EveryListedNameIsInTheHelpAndGenerates) {
 }
 
 TEST_F(Cli, TheHelpShowsThePlatformsMethodsInAnyOrder) {
-  EXPECT_THAT(offered("check --hardware_platform musa --help"), ElementsAre("none"));
-  EXPECT_THAT(offered("check --help --hardware-platform=musa"), ElementsAre("none"));
-  EXPECT_EQ(offered("serve --help --hardware_platform cuda").size(), 20);
+  EXPECT_THAT(offered(run("check --hardware_platform musa --help")), ElementsAre("none"));
+  EXPECT_THAT(offered(run("check --help --hardware-platform=musa")), ElementsAre("none"));
+  EXPECT_EQ(offered(run("serve --help --hardware_platform cuda")).size(), 20);
   expect_refusal(run("check --help --hardware_platform rocm"), "--hardware_platform: unknown");
   EXPECT_EQ(run("methods --json --hardware_platform musa").json()[0]["check_only"],
             Json({"cuda", "musa"}));
