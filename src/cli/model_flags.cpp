@@ -21,7 +21,8 @@ std::string methods_help(const std::optional<std::string>& platform_name) {
                      has_kernels(platform) ? "" : " (for check only)", method_names(platform));
 }
 
-/// Such as "w8a8 + none": those of the layers first.
+}  // namespace
+
 std::string methods_in(const Plan& plan) {
   std::vector<std::string_view> names;
   for (const auto role : {WeightSpec::Role::kLayer, WeightSpec::Role::kVocabulary}) {
@@ -33,19 +34,35 @@ std::string methods_in(const Plan& plan) {
   return fmt::to_string(fmt::join(names, " + "));
 }
 
-}  // namespace
-
-void ModelFlags::declare(Flags& flags) {
-  const std::string model_help = "A model's folder, or its name on the Hugging Face hub";
-  if (purpose_ == Purpose::kRun) {
-    flags.required("model_dir", options_.model_dir, model_help);
-  } else {
-    flags.optional("model_dir", options_.model_dir,
-                   model_help + " (default: judge the flags alone)");
-  }
+void ModelFlags::declare(Flags& flags, ModelDir model_dir) {
+  declare_model_dir(flags, model_dir);
   flags.optional("quant_type", options_.quant.type, "One of the methods below (default: none)");
   flags.optional("quant_cfg", options_.quant.cfg,
                  "A YAML file with methods per matrix and layer; it replaces --quant_type");
+  declare_settings(flags);
+  flags.on_refusal([this](Faults& faults) {
+    Findings findings{faults};
+    const Inspection inspection(
+        options_, purpose_, purpose_ == Purpose::kCheck ? ChatUse::kIfPresent : ChatUse::kUnused,
+        findings);
+    faults = std::move(findings.faults);
+  });
+}
+
+void ModelFlags::declare_shared(Flags& flags, ModelDir model_dir) {
+  declare_model_dir(flags, model_dir);
+  declare_settings(flags);
+}
+
+void ModelFlags::declare_model_dir(Flags& flags, ModelDir model_dir) {
+  if (model_dir == ModelDir::kUndeclared) return;
+  flags.optional("model_dir", options_.model_dir,
+                 fmt::format("A model's folder, or its name on the Hugging Face hub{}",
+                             purpose_ == Purpose::kRun ? "" : " (default: judge the flags alone)"));
+  if (purpose_ == Purpose::kRun && model_dir == ModelDir::kRequired) flags.require("model_dir");
+}
+
+void ModelFlags::declare_settings(Flags& flags) {
   flags.optional("vit_quant_type", options_.vit_quant.type, "--quant_type for a vision tower");
   flags.optional("vit_quant_cfg", options_.vit_quant.cfg, "--quant_cfg for a vision tower");
   flags.optional("hardware_platform", options_.hardware_platform,
@@ -68,13 +85,6 @@ void ModelFlags::declare(Flags& flags) {
                            fmt::join(cpu::isa_names(), ", ")));
 
   flags.footer("hardware_platform", methods_help);
-  flags.on_refusal([this](Faults& faults) {
-    Findings findings{faults};
-    const Inspection inspection(
-        options_, purpose_, purpose_ == Purpose::kCheck ? ChatUse::kIfPresent : ChatUse::kUnused,
-        findings);
-    faults = std::move(findings.faults);
-  });
 }
 
 Preflight ModelFlags::preflight(ChatUse chat) const {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <string>
+#include <utility>
 
 #include "base/machine.h"
 #include "cli/flags.h"
@@ -8,12 +10,24 @@
 
 namespace assay::cli {
 
+/// How a command that runs a model learns which.
+enum class ModelDir {
+  kRequired,
+  kOptional,    ///< The command can do without a model.
+  kUndeclared,  ///< The command has flags of its own for that, and calls set_model_dir().
+};
+
 /// The flags that every command with a model shares.
 class ModelFlags {
  public:
   explicit ModelFlags(Purpose purpose = Purpose::kRun) : purpose_(purpose) {}
 
-  void declare(Flags& flags);
+  void declare(Flags& flags, ModelDir model_dir = ModelDir::kRequired);
+
+  /// Leaves out --quant_type and --quant_cfg, and does not judge the model if a flag is refused.
+  void declare_shared(Flags& flags, ModelDir model_dir = ModelDir::kRequired);
+
+  void set_model_dir(std::string folder_or_name) { options_.model_dir = std::move(folder_or_name); }
 
   const ModelOptions& options() const { return options_; }
   int threads() const { return threads_; }
@@ -24,9 +38,15 @@ class ModelFlags {
   std::unique_ptr<Deployment> deploy(const Preflight& preflight, EngineOptions engine = {}) const;
 
  private:
+  void declare_model_dir(Flags& flags, ModelDir model_dir);
+  void declare_settings(Flags& flags);
+
   Purpose purpose_;
   ModelOptions options_;
   int threads_ = available_cores();
 };
+
+/// Such as "w8a8 + none": those of the layers first.
+std::string methods_in(const Plan& plan);
 
 }  // namespace assay::cli
