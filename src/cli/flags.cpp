@@ -167,6 +167,16 @@ void Flags::refused(const std::string& name, const std::string& reason) {
   app_->add_option(spellings(name), collect)->expected(0, -1)->allow_extra_args()->group("");
 }
 
+void Flags::excluded_by(const std::string& name, const std::string& reason,
+                        const std::function<void()>& declare) {
+  const std::size_t before = app_->get_options().size();
+  declare();
+  const std::vector<CLI::Option*> all = app_->get_options();
+  for (std::size_t i = before; i < all.size(); ++i) {
+    exclusions_.push_back({all[i]->get_name(), first_name(name), reason});
+  }
+}
+
 // Help is printed before any flag's target is set.
 void Flags::footer(const std::string& name,
                    std::function<std::string(const std::optional<std::string>&)> text) {
@@ -190,6 +200,9 @@ bool Flags::parse(std::vector<std::string> arguments) {
   }
   for (const std::string& name : required_) {
     if (app_->count(name) == 0) faults_.add("{} is required; see --help", name);
+  }
+  for (const auto& [flag, by, reason] : exclusions_) {
+    if (app_->count(flag) > 0 && app_->count(by) > 0) faults_.add("{}: {}", flag, reason);
   }
   if (!faults_.empty() && judge_) judge_(faults_);
   faults_.refuse_if_any();

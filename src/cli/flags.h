@@ -66,6 +66,10 @@ class Flags {
   /// Another program's flag, which is left out of the help and refused with `reason`.
   void refused(const std::string& name, const std::string& reason);
 
+  /// The flags that `declare` adds are refused, with `reason`, beside the flag `name`.
+  void excluded_by(const std::string& name, const std::string& reason,
+                   const std::function<void()>& declare);
+
   /// Ends the help with a text that depends on the flag `name`, wherever that was given.
   void footer(const std::string& name,
               std::function<std::string(const std::optional<std::string>&)> text);
@@ -78,8 +82,15 @@ class Flags {
   bool parse(std::vector<std::string> arguments);
 
  private:
+  struct Exclusion {
+    std::string flag;
+    std::string by;
+    std::string reason;
+  };
+
   std::unique_ptr<CLI::App> app_;
   std::vector<std::string> required_;
+  std::vector<Exclusion> exclusions_;
   Faults faults_;
   std::function<void(Faults&)> judge_;
 };
