@@ -40,7 +40,7 @@ const std::vector<std::string>& stop_strings();
 std::vector<Request> make_requests(std::span<const Question> questions, const Protocol& protocol,
                                    const Tokenizer& tokenizer, const Model::Limits& limits);
 
-/// The number that a reply gives as its answer; unset if the reply is invalid.
+/// The number that a reply gives as its answer; unset if the reply is invalid. `reply` is UTF-8.
 std::optional<Number> extract_answer(std::string_view reply);
 
 /// `replies` are in the order of `questions`.
