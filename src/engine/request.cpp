@@ -19,20 +19,6 @@ void require_within(std::string_view name, Number value, int low, int high) {
   if (!within) refuse("{} must be from {} to {}, not {}", name, low, high, value);
 }
 
-void validate_sampling(const Sampling& sampling) {
-  if (!std::isfinite(sampling.temperature) || sampling.temperature < 0) {
-    refuse("temperature must be finite and at least 0, not {}", sampling.temperature);
-  }
-  if (sampling.top_k < 0) refuse("top_k must be positive, or 0 for off, not {}", sampling.top_k);
-  require_within("top_p", sampling.top_p, 0, 1);
-  require_within("min_p", sampling.min_p, 0, 1);
-  require_within("presence_penalty", sampling.presence_penalty, -2, 2);
-  require_within("frequency_penalty", sampling.frequency_penalty, -2, 2);
-  if (!std::isfinite(sampling.repetition_penalty) || sampling.repetition_penalty <= 0) {
-    refuse("repetition_penalty must be finite and above 0, not {}", sampling.repetition_penalty);
-  }
-}
-
 void validate_length(const Request& request, const Model::Limits& limits, std::string_view name) {
   const std::int64_t prompt = std::ssize(request.prompt);
   if (prompt == 0) refuse("prompt is empty; it needs at least one token");
@@ -86,10 +72,24 @@ void append(Update& whole, Update piece) {
   whole.error = std::move(piece.error);
 }
 
+void validate(const Sampling& sampling) {
+  if (!std::isfinite(sampling.temperature) || sampling.temperature < 0) {
+    refuse("temperature must be finite and at least 0, not {}", sampling.temperature);
+  }
+  if (sampling.top_k < 0) refuse("top_k must be positive, or 0 for off, not {}", sampling.top_k);
+  require_within("top_p", sampling.top_p, 0, 1);
+  require_within("min_p", sampling.min_p, 0, 1);
+  require_within("presence_penalty", sampling.presence_penalty, -2, 2);
+  require_within("frequency_penalty", sampling.frequency_penalty, -2, 2);
+  if (!std::isfinite(sampling.repetition_penalty) || sampling.repetition_penalty <= 0) {
+    refuse("repetition_penalty must be finite and above 0, not {}", sampling.repetition_penalty);
+  }
+}
+
 void validate(const Request& request, const Model::Limits& limits, std::string_view length_name) {
   validate_length(request, limits, length_name);
   validate_tokens("prompt", request.prompt, limits.vocabulary);
-  validate_sampling(request.sampling);
+  validate(request.sampling);
   validate_stops(request.stop);
   validate_tokens("stop_token_ids", request.stop_tokens, limits.vocabulary);
   if (request.logprobs) require_within("logprobs", *request.logprobs, 0, kMaxAlternatives);

@@ -66,6 +66,9 @@ struct Update {
 /// Adds a request's next update to the sum of its earlier ones.
 void append(Update& whole, Update piece);
 
+/// Refuses a parameter that is out of its range.
+void validate(const Sampling& sampling);
+
 /// Refuses a request that cannot run, naming the parameter as the OpenAI and vLLM APIs do.
 /// `length_name` is what the user calls `max_new_tokens`.
 void validate(const Request& request, const Model::Limits& limits, std::string_view length_name);
