@@ -1,7 +1,5 @@
 #include "checkpoint/http_client.h"
 
-#include <curl/curl.h>
-
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -9,19 +7,13 @@
 #include <utility>
 
 #include "base/error.h"
+#include "checkpoint/curl_option.h"
 
 namespace assay {
 namespace {
 
 constexpr long kConnectSeconds = 10;
 constexpr long kMaxRedirects = 10;
-
-template <class Value>
-void set(CURL* curl, CURLoption option, Value value) {
-  if (const CURLcode code = curl_easy_setopt(curl, option, value); code != CURLE_OK) {
-    fail("libcurl refuses option {}: {}", static_cast<int>(option), curl_easy_strerror(code));
-  }
-}
 
 [[noreturn]] void throw_transport_error(CURLcode code, const char* detail) {
   const std::string reason = *detail != '\0' ? detail : curl_easy_strerror(code);
@@ -46,7 +38,7 @@ void set(CURL* curl, CURLoption option, Value value) {
 
 }  // namespace
 
-std::string HttpResponse::header(const std::string& name) const {
+std::string HubResponse::header(const std::string& name) const {
   const auto found = headers.find(name);
   return found == headers.end() ? "" : found->second;
 }
@@ -58,7 +50,7 @@ struct HttpClient::Exchange {
   const Sink* sink = nullptr;  ///< None for HEAD.
 
   CURL* curl = nullptr;
-  HttpResponse response;
+  HubResponse response;
   std::size_t received = 0;
   bool stopped = false;
   std::exception_ptr error;
@@ -100,45 +92,46 @@ HttpClient::HttpClient(const HubSettings& settings)
   if (!curl_) fail("libcurl cannot start");
 }
 
-HttpResponse HttpClient::head(const std::string& url, const std::string& final_header) {
+HubResponse HttpClient::head(const std::string& url, const std::string& final_header) {
   return perform(url, {.final_header = final_header});
 }
 
-HttpResponse HttpClient::get(const std::string& url, std::size_t offset, const Sink& sink) {
+HubResponse HttpClient::get(const std::string& url, std::size_t offset, const Sink& sink) {
   return perform(url, {.offset = offset, .sink = &sink});
 }
 
-HttpResponse HttpClient::perform(const std::string& url, Exchange exchange) {
+HubResponse HttpClient::perform(const std::string& url, Exchange exchange) {
   CURL* curl = exchange.curl = curl_.get();
   std::array<char, CURL_ERROR_SIZE> detail{};
   // Forgets the options that point into this frame, and keeps the connection.
   const std::unique_ptr<void, void (*)(void*)> reset(curl, curl_easy_reset);
 
-  set(curl, CURLOPT_URL, url.c_str());
-  set(curl, CURLOPT_USERAGENT, "assay");
-  set(curl, CURLOPT_ACCEPT_ENCODING, "identity");  // Sizes and ranges must count stored bytes.
-  set(curl, CURLOPT_NOBODY, exchange.sink == nullptr ? 1L : 0L);
-  if (exchange.offset > 0) set(curl, CURLOPT_RANGE, fmt::format("{}-", exchange.offset).c_str());
+  set_option(curl, CURLOPT_URL, url.c_str());
+  set_option(curl, CURLOPT_USERAGENT, "assay");
+  set_option(curl, CURLOPT_ACCEPT_ENCODING,
+             "identity");  // Sizes and ranges must count stored bytes.
+  set_option(curl, CURLOPT_NOBODY, exchange.sink == nullptr ? 1L : 0L);
+  if (exchange.offset > 0)
+    set_option(curl, CURLOPT_RANGE, fmt::format("{}-", exchange.offset).c_str());
   if (!settings_.token.empty()) {
-    set(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    set(curl, CURLOPT_XOAUTH2_BEARER, settings_.token.c_str());
+    set_option(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    set_option(curl, CURLOPT_XOAUTH2_BEARER, settings_.token.c_str());
   }
-  if (!settings_.ca_file.empty()) set(curl, CURLOPT_CAINFO, settings_.ca_file.c_str());
-  if (!settings_.ca_folder.empty()) set(curl, CURLOPT_CAPATH, settings_.ca_folder.c_str());
+  set_certificates(curl, settings_.ca_file, settings_.ca_folder);
 
-  set(curl, CURLOPT_FOLLOWLOCATION, 1L);
-  set(curl, CURLOPT_MAXREDIRS, kMaxRedirects);
-  set(curl, CURLOPT_PROTOCOLS_STR, url.starts_with("https:") ? "https" : "http,https");
-  set(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
-  set(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  set(curl, CURLOPT_LOW_SPEED_TIME, static_cast<long>(settings_.stall_timeout.count()));
+  set_option(curl, CURLOPT_FOLLOWLOCATION, 1L);
+  set_option(curl, CURLOPT_MAXREDIRS, kMaxRedirects);
+  set_option(curl, CURLOPT_PROTOCOLS_STR, url.starts_with("https:") ? "https" : "http,https");
+  set_option(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
+  set_option(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+  set_option(curl, CURLOPT_LOW_SPEED_TIME, static_cast<long>(settings_.stall_timeout.count()));
 
-  set(curl, CURLOPT_ERRORBUFFER, detail.data());
-  set(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
-  set(curl, CURLOPT_HEADERFUNCTION, &Exchange::callback<&Exchange::receive_header>);
-  set(curl, CURLOPT_HEADERDATA, &exchange);
-  set(curl, CURLOPT_WRITEFUNCTION, &Exchange::callback<&Exchange::receive_body>);
-  set(curl, CURLOPT_WRITEDATA, &exchange);
+  set_option(curl, CURLOPT_ERRORBUFFER, detail.data());
+  set_option(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+  set_option(curl, CURLOPT_HEADERFUNCTION, &Exchange::callback<&Exchange::receive_header>);
+  set_option(curl, CURLOPT_HEADERDATA, &exchange);
+  set_option(curl, CURLOPT_WRITEFUNCTION, &Exchange::callback<&Exchange::receive_body>);
+  set_option(curl, CURLOPT_WRITEDATA, &exchange);
 
   const CURLcode code = curl_easy_perform(curl);
   if (exchange.error) std::rethrow_exception(exchange.error);

@@ -18,7 +18,7 @@ class TransientError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-struct HttpResponse {
+struct HubResponse {
   long status = 0;
   /// By lower-case name, gathered along all redirects. A later value replaces an earlier one.
   std::map<std::string, std::string> headers;
@@ -36,16 +36,16 @@ class HttpClient {
   explicit HttpClient(const HubSettings& settings);
 
   /// Goes no further than a redirect that carries `final_header`.
-  HttpResponse head(const std::string& url, const std::string& final_header);
+  HubResponse head(const std::string& url, const std::string& final_header);
 
   /// Asks for the bytes from `offset` on; a server may send them from 0 instead. Only the body of a
   /// successful response reaches `sink`.
-  HttpResponse get(const std::string& url, std::size_t offset, const Sink& sink);
+  HubResponse get(const std::string& url, std::size_t offset, const Sink& sink);
 
  private:
   struct Exchange;
 
-  HttpResponse perform(const std::string& url, Exchange exchange);
+  HubResponse perform(const std::string& url, Exchange exchange);
 
   const HubSettings& settings_;
   std::unique_ptr<void, void (*)(void*)> curl_;

@@ -23,7 +23,7 @@ std::string readable(double bytes) {
 }
 
 /// For a large file the hub redirects to storage, and gives the file's own facts as X-Linked-*.
-std::optional<RemoteFile> describe(const std::string& name, const HttpResponse& response) {
+std::optional<RemoteFile> describe(const std::string& name, const HubResponse& response) {
   const auto linked_or = [&](const char* linked, const char* plain) {
     return response.header(response.headers.contains(linked) ? linked : plain);
   };
@@ -52,7 +52,7 @@ std::string HubClient::url_of(const std::string& revision, const std::string& fi
 
 std::optional<RemoteFile> HubClient::find(const std::optional<std::string>& commit,
                                           const std::string& file, int attempts) {
-  HttpResponse response;
+  HubResponse response;
   for (int failures = 0; response.status == 0;) {
     try {
       response = http_.head(url_of(commit.value_or("main"), file), "x-linked-size");
@@ -98,7 +98,7 @@ void HubClient::receive_rest(const RemoteFile& file, PartialBlob& partial) {
   spdlog::info("downloading {} ({}){}", file.name, readable(file.blob.size),
                partial.size() > 0 ? ", resuming at " + readable(partial.size()) : "");
   Progress progress(file.name, file.blob.size / kMegabyte, "MB", partial.size() / kMegabyte);
-  const HttpResponse response = http_.get(
+  const HubResponse response = http_.get(
       url_of(file.commit, file.name), partial.size(),
       [&](std::size_t offset, std::string_view bytes) {
         if (offset + bytes.size() > file.blob.size) {
@@ -123,7 +123,7 @@ void HubClient::wait_or_give_up(const std::string& file, const TransientError& e
   std::this_thread::sleep_for(delay);
 }
 
-void HubClient::reject(const std::string& file, const HttpResponse& response) const {
+void HubClient::reject(const std::string& file, const HubResponse& response) const {
   const std::string code = response.header("x-error-code");
   const char* access =
       settings_.token.empty() ? "set HF_TOKEN" : "check that your token is valid and may read it";

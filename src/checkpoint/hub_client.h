@@ -36,7 +36,7 @@ class HubClient {
   void receive_rest(const RemoteFile& file, PartialBlob& partial);
   void wait_or_give_up(const std::string& file, const TransientError& error, int failures,
                        int attempts) const;
-  [[noreturn]] void reject(const std::string& file, const HttpResponse& response) const;
+  [[noreturn]] void reject(const std::string& file, const HubResponse& response) const;
 
   const HubSettings& settings_;
   std::string model_;

@@ -67,6 +67,12 @@ std::chrono::seconds parse_timeout(std::string_view text) {
 
 }  // namespace
 
+std::string certificates_file() {
+  return variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}).value_or("");
+}
+
+std::string certificates_folder() { return variable({"SSL_CERT_DIR"}).value_or(""); }
+
 HubSettings HubSettings::from_environment() {
   const fs::path hf_home =
       expanded(variable({"HF_HOME"})
@@ -77,8 +83,8 @@ HubSettings HubSettings::from_environment() {
       .endpoint = variable({"HF_ENDPOINT"}).value_or("https://huggingface.co"),
       .token = find_token(hf_home),
       .offline = switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
-      .ca_file = variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}).value_or(""),
-      .ca_folder = variable({"SSL_CERT_DIR"}).value_or(""),
+      .ca_file = certificates_file(),
+      .ca_folder = certificates_folder(),
   };
   // Given no scheme, libcurl would send the token in the clear.
   if (!settings.endpoint.starts_with("https://") && !settings.endpoint.starts_with("http://")) {

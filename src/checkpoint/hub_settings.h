@@ -21,4 +21,8 @@ struct HubSettings {
   std::chrono::milliseconds first_retry_delay{500};
 };
 
+/// Where the environment says that trusted certificates are; empty if it does not.
+std::string certificates_file();
+std::string certificates_folder();
+
 }  // namespace assay
