@@ -5,28 +5,18 @@
 #include <vector>
 
 #include "base/progress.h"
+#include "measure/endpoint.h"
 #include "measure/trace.h"
 
 namespace assay {
 
-/// Where requests go.
-struct Endpoint {
-  enum class Api {
-    kCompletions,  ///< OpenAI's /v1/completions, streamed.
-    kChat,         ///< OpenAI's /v1/chat/completions, streamed.
-    kGenerate,     ///< LightLLM's /generate, in one piece.
-  };
-
-  std::string url;
-  Api api = Api::kCompletions;
-  std::vector<std::string> headers;  ///< Each "Name: value".
-};
-
-struct HttpRequest {
+struct TimedRequest {
   std::string body;
   double due = 0;        ///< Seconds from the start of the run; it never falls along a list.
   int input_tokens = 0;  ///< Stands if the server reports none.
+  std::string id;        ///< Sent as X-Request-Id, unless it is empty.
 };
+using HttpRequest = TimedRequest;  // The server has a type of this name; use TimedRequest.
 
 struct HttpLoad {
   std::vector<Trace> traces;  ///< In the order of the requests.
@@ -36,10 +26,22 @@ struct HttpLoad {
 
 /// Posts each request when it is due and fewer than `concurrency` are open, all from the calling
 /// thread, and advances `progress` as each ends. A request's failure is in its trace.
-HttpLoad run_load(const Endpoint& endpoint, std::span<const HttpRequest> requests, int concurrency,
+HttpLoad run_load(const Endpoint& endpoint, std::span<const TimedRequest> requests, int concurrency,
                   Progress& progress);
 
-/// The first model that `base_url`/v1/models lists.
-std::string first_served_model(const std::string& base_url, std::span<const std::string> headers);
+struct ListedModel {
+  std::string id;    ///< What requests call it.
+  std::string root;  ///< Its folder or hub name, if the server tells; otherwise `id`.
+};
+
+/// The first model in the list at `models`, which is a server's /v1/models.
+ListedModel first_listed_model(const Endpoint& models);
+
+inline std::string first_served_model(const std::string& base_url,
+                                      std::span<const std::string> headers) {
+  return first_listed_model(
+             {.url = base_url + "/v1/models", .headers = {headers.begin(), headers.end()}})
+      .id;
+}
 
 }  // namespace assay
