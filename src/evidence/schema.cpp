@@ -61,8 +61,8 @@ class Checker {
     for (const Rule* part = &rule; part != nullptr; part = part->referenced.get()) {
       sound = sound && check_itself(*part, value, place) && check_alternatives(*part, value, place);
       if (value.is_object()) check_members(*part, value, place);
-      if (value.is_array()) check_items(*part, value, place);
     }
+    if (value.is_array()) check_items(rule, value, place);
     return sound;
   }
 
@@ -136,8 +136,13 @@ class Checker {
     std::map<std::string, std::size_t> first_index;
     for (std::size_t i = 0; i < array.size(); ++i) {
       const std::string index = std::to_string(i);
-      const bool sound = !rule.items || check(*rule.items, array[i], {&place, index});
-      if (!sound || !rule.unique_items) continue;
+      bool sound = true;
+      bool unique = false;
+      for (const Rule* part = &rule; part != nullptr; part = part->referenced.get()) {
+        if (part->items && !check(*part->items, array[i], {&place, index})) sound = false;
+        if (part->unique_items) unique = true;
+      }
+      if (!sound || !unique) continue;
       if (const auto [first, is_new] = first_index.emplace(canonical_form(array[i]), i); !is_new) {
         reject({&place, index}, fmt::format("expected distinct items, got {} again, as in item {}",
                                             describe(array[i]), first->second));
