@@ -10,7 +10,8 @@
 namespace assay {
 
 /// Visits the object on each line of a JSONL text, but for blank lines. Refusals start with
-/// "SOURCE:LINE"; the first few are collected and thrown together at the end.
+/// "SOURCE:LINE"; the first few are collected and thrown together at the end. A file of another
+/// kind, such as a JSON array or UTF-16, gets one refusal.
 void for_each_json_line(std::string_view text, const std::string& source,
                         const std::function<void(const Field&)>& visit);
 

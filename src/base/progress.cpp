@@ -1,17 +1,17 @@
 #include "base/progress.h"
 
 #include <spdlog/spdlog.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
-#include <indicators/progress_bar.hpp>
 #include <iostream>
 #include <utility>
 
 namespace assay {
 
 using namespace std::chrono_literals;
-namespace option = indicators::option;
 
 Progress::Progress(std::string job, std::size_t total, std::string unit, std::size_t done)
     : job_(std::move(job)),
@@ -23,14 +23,17 @@ Progress::Progress(std::string job, std::size_t total, std::string unit, std::si
       due_(started_ + (on_terminal_ ? 500ms : 5s)) {}
 
 Progress::~Progress() {
-  if (bar_ && !bar_->is_completed()) std::cerr << '\n';
+  if (bar_is_open_) std::cerr << '\n';
 }
 
 void Progress::update(std::size_t done) {
-  const bool completes_bar = bar_ && done_ < total_ && done >= total_;
-  done_ = done;
-  first_ = std::min(first_, done);  // The job may have started over.
   const Clock::time_point now = Clock::now();
+  if (done < done_) {  // The job has started over.
+    first_ = done;
+    started_ = now;
+  }
+  done_ = done;
+  const bool completes_bar = bar_is_open_ && done >= total_;
   if (!completes_bar && (now < due_ || done == first_ || done >= total_)) return;
   due_ = now + (on_terminal_ ? 100ms : 5s);
 
@@ -39,12 +42,20 @@ void Progress::update(std::size_t done) {
   text += completes_bar ? describe_seconds(elapsed)
                         : describe_seconds(elapsed * (total_ - done) / (done - first_)) + " left";
   if (!on_terminal_) return spdlog::info("{}: {}", job_, text);
-  if (!bar_) {
-    bar_ = std::make_unique<indicators::ProgressBar>(
-        option::BarWidth{16}, option::PrefixText{job_ + " "}, option::Stream{std::cerr});
-  }
-  bar_->set_option(option::PostfixText{text});
-  bar_->set_progress(100 * done / total_);
+  draw_bar(text);
+}
+
+void Progress::draw_bar(const std::string& text) {
+  constexpr std::size_t kCells = 16;
+  const std::string filled(kCells * std::min(done_, total_) / total_, '=');
+  const std::string line = fmt::format("{} [{:{}}] {}", job_, filled, kCells, text);
+
+  // Padded, to cover the last line; cut, since a line that wraps cannot be drawn over.
+  winsize window{};
+  ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+  const int width = (window.ws_col > 0 ? window.ws_col : 80) - 1;
+  bar_is_open_ = done_ < total_;
+  std::cerr << fmt::format("\r{0:{1}.{1}}{2}", line, width, bar_is_open_ ? "" : "\n");
 }
 
 std::string describe_seconds(double seconds) {

@@ -2,12 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
-#include <memory>
 #include <string>
-
-namespace indicators {
-class ProgressBar;
-}
 
 namespace assay {
 
@@ -17,6 +12,8 @@ class Progress {
  public:
   /// `unit` is what is counted, such as "tokens". `done` is what an earlier try did.
   Progress(std::string job, std::size_t total, std::string unit, std::size_t done = 0);
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
   ~Progress();
 
   void update(std::size_t done);
@@ -24,6 +21,8 @@ class Progress {
 
  private:
   using Clock = std::chrono::steady_clock;
+
+  void draw_bar(const std::string& text);
 
   std::string job_;
   std::string unit_;
@@ -33,7 +32,7 @@ class Progress {
   bool on_terminal_;
   Clock::time_point started_ = Clock::now();
   Clock::time_point due_;
-  std::unique_ptr<indicators::ProgressBar> bar_;
+  bool bar_is_open_ = false;
 };
 
 /// Such as "45 s", "3 min 20 s" or "2 h 5 min".
