@@ -89,8 +89,8 @@ void check_devices(Review& review) {
 
   const Json* parallel = review.sound("/hardware/tensor_parallel");
   if (parallel != nullptr && parallel->get<std::uint64_t>() > count) {
-    review.reject("/hardware/tensor_parallel",
-                  fmt::format("expected at most npu_count, {}, got {}", count, describe(*parallel)));
+    review.reject("/hardware/tensor_parallel", fmt::format("expected at most npu_count, {}, got {}",
+                                                           count, describe(*parallel)));
   }
   const Json* ids = review.sound("/hardware/device_ids");
   if (ids != nullptr && ids->size() != count) {
@@ -106,9 +106,10 @@ void check_requests_add_up(Review& review) {
   if (prompts == nullptr || successful == nullptr || failed == nullptr) return;
   using schema::Number;  // A sum of 64-bit integers could wrap around to the right answer.
   if (successful->get<Number>() + failed->get<Number>() == prompts->get<Number>()) return;
-  review.reject("/results/successful",
-                fmt::format("expected successful + failed to equal workload.prompts, {}, got {} + {}",
-                            describe(*prompts), describe(*successful), describe(*failed)));
+  review.reject(
+      "/results/successful",
+      fmt::format("expected successful + failed to equal workload.prompts, {}, got {} + {}",
+                  describe(*prompts), describe(*successful), describe(*failed)));
 }
 
 void check_memory_rises(Review& review) {

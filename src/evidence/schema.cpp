@@ -113,8 +113,8 @@ class Checker {
       if (member == nullptr) continue;
       if (member->allows_nothing && !rule.properties.contains(key)) {
         const auto meant = nearest_names(key, unused);
-        reject({&place, key},
-               "unknown key " + in_quotes(key) + (meant.empty() ? "; remove it" : did_you_mean(meant)));
+        reject({&place, key}, "unknown key " + in_quotes(key) +
+                                  (meant.empty() ? "; remove it" : did_you_mean(meant)));
       } else {
         check(*member, value, {&place, key});
       }

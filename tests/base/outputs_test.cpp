@@ -37,7 +37,8 @@ std::vector<fs::path> entries(const TempDir& folder) {
 
 std::string read_some(int descriptor) {
   std::array<char, 4096> bytes{};
-  return {bytes.data(), static_cast<std::size_t>(std::max(read(descriptor, bytes.data(), 4096), 0L))};
+  return {bytes.data(),
+          static_cast<std::size_t>(std::max(read(descriptor, bytes.data(), 4096), 0L))};
 }
 
 /// The screen of a new terminal, whose path ptsname gives.
@@ -159,10 +160,10 @@ TEST(RequireWritable, RefusesWhatWritingWouldFailOn) {
   fs::create_symlink("file/below", folder.path() / "astray");
   fs::create_symlink("absent", folder.path() / "dangling");
   const std::pair<std::string, const char*> cases[] = {
-      {".", "not a file's name"},      {"new/", "not a file's name"},
-      {"new/.", "not a file's name"},  {"file/a/b", "Not a directory"},
-      {"astray", "Not a directory"},   {"loop", "symbolic links"},
-      {"dangling/a", "No such file"},  {std::string(300, 'a'), "too long"},
+      {".", "not a file's name"},     {"new/", "not a file's name"},
+      {"new/.", "not a file's name"}, {"file/a/b", "Not a directory"},
+      {"astray", "Not a directory"},  {"loop", "symbolic links"},
+      {"dangling/a", "No such file"}, {std::string(300, 'a'), "too long"},
   };
   for (const auto& [name, cause] : cases) {
     const fs::path path = folder.path() / name;
@@ -253,8 +254,9 @@ TEST(JsonLines, VisitsEachGoodLineAndNumbersTheFirstFiveBadOnes) {
     }
     const Reading reading = read_lines(text);
     RC_ASSERT(reading.values == expected.values);
-    RC_ASSERT(std::ranges::equal(reading.faults, expected.faults,
-                                 [](auto& fault, auto& start) { return fault.starts_with(start); }));
+    RC_ASSERT(std::ranges::equal(reading.faults, expected.faults, [](auto& fault, auto& start) {
+      return fault.starts_with(start);
+    }));
   }));
 }
 
@@ -296,10 +298,8 @@ TEST(Progress, ABarFillsOneLineAndEndsIt) {
 }
 
 TEST(Progress, DescribesSecondsInTwoUnitsAtMost) {
-  const std::pair<double, const char*> cases[] = {{0.4, "0 s"},
-                                                  {59.6, "1 min 0 s"},
-                                                  {3599, "59 min 59 s"},
-                                                  {7530, "2 h 5 min"}};
+  const std::pair<double, const char*> cases[] = {
+      {0.4, "0 s"}, {59.6, "1 min 0 s"}, {3599, "59 min 59 s"}, {7530, "2 h 5 min"}};
   for (const auto& [seconds, text] : cases) EXPECT_EQ(describe_seconds(seconds), text);
 }
 

@@ -159,9 +159,24 @@ TEST_F(Ascend, ALogIsAFileBelowTheRecord) {
 }
 
 TEST_F(Ascend, AnyDamageGivesReadableFlawsAtDistinctPlaces) {
-  const std::vector<Json> leaves = {
-      nullptr, true, 0,   -1,   2,    2.0,    1e308,        std::nan(""),          UINT64_MAX,
-      "",      " ",  "/", "..", "\0"s, "\xFF", "run.log", std::string(5000, '\n'), INT64_MIN};
+  const std::vector<Json> leaves = {nullptr,
+                                    true,
+                                    0,
+                                    -1,
+                                    2,
+                                    2.0,
+                                    1e308,
+                                    std::nan(""),
+                                    UINT64_MAX,
+                                    "",
+                                    " ",
+                                    "/",
+                                    "..",
+                                    "\0"s,
+                                    "\xFF",
+                                    "run.log",
+                                    std::string(5000, '\n'),
+                                    INT64_MIN};
   EXPECT_TRUE(rc::check([&] {
     Json record = sound_record();
     for (int step = 0; step < 8; ++step) {

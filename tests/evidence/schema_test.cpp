@@ -168,7 +168,8 @@ TEST(Schema, RefusesWhatItDoesNotImplement) {
 
 TEST(Schema, AMessageDoesNotGrowWithTheValue) {
   const std::string big(100'000, '\x1B');
-  const Schema schema(json(R"({"properties": {"a": {"const": 1}}, "additionalProperties": false})"));
+  const Schema schema(
+      json(R"({"properties": {"a": {"const": 1}}, "additionalProperties": false})"));
   const Flaws flaws = schema.check({{"a", big}, {big, 1}});
   ASSERT_EQ(flaws.size(), 2);
   for (const Flaw& flaw : flaws) EXPECT_TRUE(is_short_and_printable(flaw.message)) << flaw.message;
