@@ -36,16 +36,10 @@ Request read_request(const Field& line, const Tokenizer& tokenizer, const Model:
   for (const auto& [key, reason] : kRefusedKeys) {
     if (!line[key].json().empty()) line[key].reject(reason);
   }
-  try {
-    std::vector<Token> prompt = read_prompt(line, tokenizer, limits.vocabulary);
-    Request request = fixed_request(std::move(prompt), line["output_tokens"].integer(1));
-    validate(request, limits, "output_tokens");
-    return request;
-  } catch (const FieldError&) {
-    throw;
-  } catch (const InputError& unplaced) {
-    line.reject(unplaced.what());
-  }
+  std::vector<Token> prompt = read_prompt(line, tokenizer, limits.vocabulary);
+  Request request = fixed_request(std::move(prompt), line["output_tokens"].integer(1));
+  validate(request, limits, "output_tokens");
+  return request;
 }
 
 }  // namespace
