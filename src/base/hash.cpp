@@ -3,11 +3,13 @@
 #include <fmt/ranges.h>
 #include <openssl/evp.h>
 
+#include <algorithm>
 #include <array>
 #include <span>
 #include <utility>
 
 #include "base/error.h"
+#include "base/mapped_file.h"
 
 namespace assay {
 namespace {
@@ -37,6 +39,19 @@ std::string Hasher::finish() && {
 std::string sha256(std::string_view bytes) {
   Hasher hasher(Hasher::Algorithm::kSha256);
   hasher.update(bytes);
+  return std::move(hasher).finish();
+}
+
+std::string file_sha256(const std::filesystem::path& path) {
+  constexpr std::size_t kPiece = std::size_t{8} << 20;
+  const MappedFile file(path);
+  Hasher hasher(Hasher::Algorithm::kSha256);
+  for (std::span<const std::byte> rest = file.bytes(); !rest.empty();) {
+    const std::span<const std::byte> piece = rest.first(std::min(kPiece, rest.size()));
+    hasher.update({reinterpret_cast<const char*>(piece.data()), piece.size()});
+    MappedFile::release(piece);
+    rest = rest.subspan(piece.size());
+  }
   return std::move(hasher).finish();
 }
 

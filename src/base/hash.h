@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -25,5 +26,8 @@ class Hasher {
 };
 
 std::string sha256(std::string_view bytes);
+
+/// Little of the file is resident at a time.
+std::string file_sha256(const std::filesystem::path& path);
 
 }  // namespace assay

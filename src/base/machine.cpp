@@ -1,6 +1,7 @@
 #include "base/machine.h"
 
 #include <sched.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -115,6 +116,17 @@ int available_cores() {
 
 std::size_t available_memory() {
   return available_memory(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), "/");
+}
+
+std::string processor_name() {
+  constexpr std::string_view kLabel = "model name\t: ";
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(kLabel)) return line.substr(kLabel.size());
+  }
+  utsname system{};
+  uname(&system);
+  return system.machine;
 }
 
 }  // namespace assay

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <span>
+#include <string>
 
 namespace assay {
 
@@ -16,5 +17,8 @@ std::size_t available_memory();
 /// The same for a machine whose `proc` and `sys` folders lie in `root`.
 int available_cores(std::span<const int> allowed_cpus, const std::filesystem::path& root);
 std::size_t available_memory(std::size_t physical_bytes, const std::filesystem::path& root);
+
+/// Such as "AMD EPYC 9655", or the architecture where the kernel gives no name.
+std::string processor_name();
 
 }  // namespace assay

@@ -157,6 +157,19 @@ class Snapshot {
 
 }  // namespace
 
+std::set<std::string> model_files(const fs::path& folder) {
+  std::set<std::string> names{kWeightsFile};
+  if (!exists(folder / kWeightsFile) && exists(folder / kShardIndexFile)) {
+    names = shards_of(folder);
+    names.insert(kShardIndexFile);
+  }
+  names.insert({"config.json", "tokenizer.json"});
+  names.insert(std::begin(kOptionalFiles), std::end(kOptionalFiles));
+  names.insert(std::begin(kQuantizationFiles), std::end(kQuantizationFiles));
+  std::erase_if(names, [&](const std::string& name) { return !exists(folder / name); });
+  return names;
+}
+
 bool has_whole_checkpoint(const fs::path& snapshot) {
   const auto has = [&](const std::string& file) { return exists(snapshot / file); };
   return has(kWeightsFile) ||

@@ -88,6 +88,22 @@ double sum_blocks(std::span<const float> weights, float floor, std::span<float> 
   return total;
 }
 
+double weighted_gap(std::span<const float> weights, std::span<const float> first,
+                    std::span<const float> second, float shift) {
+  double total = 0;
+  for (std::size_t start = 0; start < weights.size(); start += kSumBlock) {
+    const std::size_t count = std::min(kSumBlock, weights.size() - start);
+    Vector sum = hn::Zero(kFloats);
+    for_each_vector(weights.subspan(start, count), 0, [&](Vector weight, std::size_t i) HWY_ATTR {
+      const Vector gap = hn::Sub(hn::LoadN(kFloats, &first[start + i], count - i),
+                                 hn::LoadN(kFloats, &second[start + i], count - i));
+      sum = hn::MulAdd(weight, hn::Sub(gap, hn::Set(kFloats, shift)), sum);
+    });
+    total += hn::ReduceSum(kFloats, sum);
+  }
+  return total;
+}
+
 }  // namespace
 }  // namespace assay::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -114,6 +130,12 @@ void exponentiate(std::span<const float> logits, float max, float scale, float f
 double sum_blocks(std::span<const float> weights, float floor, std::span<float> sums) {
   HWY_EXPORT_T(Table, sum_blocks);
   return HWY_DYNAMIC_DISPATCH_T(Table)(weights, floor, sums);
+}
+
+double weighted_gap(std::span<const float> weights, std::span<const float> first,
+                    std::span<const float> second, float shift) {
+  HWY_EXPORT_T(Table, weighted_gap);
+  return HWY_DYNAMIC_DISPATCH_T(Table)(weights, first, second, shift);
 }
 
 }  // namespace assay

@@ -6,7 +6,7 @@
 
 namespace assay {
 
-// The sampler's passes over a whole vocabulary. Each result depends on the values and the
+// Passes over a whole vocabulary. Each result depends on the values and the
 // instruction set alone.
 
 /// Sums are kept per block, so that a random draw walks the blocks and then one block's values.
@@ -24,5 +24,9 @@ void exponentiate(std::span<const float> logits, float max, float scale, float f
 
 /// Sums the weights that are at least `floor`, for each block and in all.
 double sum_blocks(std::span<const float> weights, float floor, std::span<float> sums);
+
+/// The sum of weight * (first - second - shift).
+double weighted_gap(std::span<const float> weights, std::span<const float> first,
+                    std::span<const float> second, float shift);
 
 }  // namespace assay

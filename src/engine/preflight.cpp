@@ -24,6 +24,7 @@ void check_vocabulary(const Tokenizer& tokenizer, int vocabulary, Findings& find
 std::optional<ChatTemplate> read_chat_template(const std::filesystem::path& folder, ChatUse chat,
                                                Findings& findings) {
   std::optional<ChatTemplate> found = ChatTemplate::load(folder);
+  if (chat == ChatUse::kOptional) return found;
   if (!found && chat == ChatUse::kRequired) {
     refuse("{} has no chat template; use an instruction-tuned model, or `generate` without --chat",
            folder.string());
@@ -70,7 +71,8 @@ Preflight preflight(const ModelOptions& options, ChatUse chat) {
   Inspection found(options, Purpose::kRun, chat, findings);
   findings.faults.refuse_if_any();
   return {std::move(found.draft.plan).value(), std::move(found.tokenizer).value(),
-          std::move(found.generation), std::move(found.chat_template), std::move(findings.notes)};
+          std::move(found.generation),         std::move(found.chat_template),
+          std::move(findings.notes),           std::move(found.draft.settings.language)};
 }
 
 }  // namespace assay

@@ -12,7 +12,12 @@
 namespace assay {
 
 /// What a command wants with the model's chat template.
-enum class ChatUse { kUnused, kIfPresent, kRequired };
+enum class ChatUse {
+  kUnused,
+  kOptional,   ///< Plain text does as well.
+  kIfPresent,  ///< The user hears of it if there is none.
+  kRequired,
+};
 
 /// All that can be learnt before a weight is read. Every command with a model starts here.
 struct Inspection {
@@ -32,6 +37,7 @@ struct Preflight {
   GenerationConfig generation;
   std::optional<ChatTemplate> chat_template;
   std::vector<std::string> notes;
+  Recipe recipe;  ///< What the plan was made from.
 };
 
 /// Refuses with every reason why the model cannot run.

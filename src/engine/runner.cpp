@@ -26,7 +26,7 @@ Runner::Runner(Model& model, WorkerPool& pool, const EngineOptions& options)
               .retained = options.retained_tokens / kPageTokens,
               .share = options.share_prefixes}),
       scheduler_(cache_, options.max_running, options.max_batch_tokens),
-      scratch_(pool.size(), SamplerScratch(model.limits().vocabulary)) {}
+      scratch_(pool.size(), LogitScratch(model.limits().vocabulary)) {}
 
 void Runner::serve(Inbox& inbox) {
   while (true) {

@@ -39,7 +39,7 @@ class Runner {
   WorkerPool& pool_;
   PageCache cache_;
   Scheduler scheduler_;
-  std::vector<SamplerScratch> scratch_;  ///< One for each worker.
+  std::vector<LogitScratch> scratch_;  ///< One for each worker.
   std::map<TaskId, std::unique_ptr<Task>> tasks_;
 };
 

@@ -55,21 +55,6 @@ std::vector<Ranked> best_tokens(std::span<const float> logits, std::size_t count
   return best;
 }
 
-/// The model's own distribution over the next token.
-class LogSoftmax {
- public:
-  LogSoftmax(std::span<const float> logits, float max, SamplerScratch& scratch) : max_(max) {
-    exponentiate(logits, max, 1, -kInfinity, scratch.weights);
-    log_sum_ = std::log(sum_blocks(scratch.weights, 0, scratch.block_sums));
-  }
-
-  float operator()(float logit) const { return static_cast<float>(logit - max_ - log_sum_); }
-
- private:
-  double max_;
-  double log_sum_;
-};
-
 std::vector<Candidate> most_likely(std::span<const float> logits, std::size_t count,
                                    const LogSoftmax& logprob) {
   if (count == 0) return {};
@@ -94,7 +79,7 @@ std::size_t locate(std::span<const float> weights, float floor, double& point) {
   return last;
 }
 
-Token token_at(double point, float floor, const SamplerScratch& scratch) {
+Token token_at(double point, float floor, const LogitScratch& scratch) {
   const std::size_t first = locate(scratch.block_sums, 0, point) * kSumBlock;
   const auto rest = std::span(scratch.weights).subspan(first);
   return static_cast<Token>(first +
@@ -103,9 +88,6 @@ Token token_at(double point, float floor, const SamplerScratch& scratch) {
 
 }  // namespace
 
-SamplerScratch::SamplerScratch(int vocabulary)
-    : weights(vocabulary), block_sums(divide_up(vocabulary, kSumBlock)) {}
-
 Sampler::Sampler(const Request& request)
     : sampling_(request.sampling),
       reports_logprobs_(request.logprobs || request.score_prompt),
@@ -113,14 +95,14 @@ Sampler::Sampler(const Request& request)
       penalties_(request.sampling, request.prompt) {}
 
 std::optional<ScoredToken> Sampler::score(std::span<const float> logits, Token token,
-                                          SamplerScratch& scratch) const {
+                                          LogitScratch& scratch) const {
   const std::optional<float> max = finite_max(logits);
   if (!max) return std::nullopt;
   const LogSoftmax logprob(logits, *max, scratch);
   return ScoredToken{{token, logprob(logits[token])}, most_likely(logits, alternatives_, logprob)};
 }
 
-std::optional<ScoredToken> Sampler::sample(std::span<float> logits, SamplerScratch& scratch) {
+std::optional<ScoredToken> Sampler::sample(std::span<float> logits, LogitScratch& scratch) {
   std::optional<float> max = finite_max(logits);
   if (!max) return std::nullopt;
 
@@ -141,7 +123,7 @@ std::optional<ScoredToken> Sampler::sample(std::span<float> logits, SamplerScrat
   return result;
 }
 
-Token Sampler::choose(std::span<const float> logits, float max, SamplerScratch& scratch) const {
+Token Sampler::choose(std::span<const float> logits, float max, LogitScratch& scratch) const {
   if (sampling_.temperature == 0) return static_cast<Token>(find_at_least(logits, 0, max));
 
   const bool has_top_k = sampling_.top_k > 0 && sampling_.top_k < std::ssize(logits);

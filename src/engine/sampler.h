@@ -5,18 +5,11 @@
 #include <span>
 #include <vector>
 
+#include "engine/log_softmax.h"
 #include "engine/penalties.h"
 #include "engine/request.h"
 
 namespace assay {
-
-/// Working memory for one thread.
-struct SamplerScratch {
-  explicit SamplerScratch(int vocabulary);
-
-  std::vector<float> weights;
-  std::vector<float> block_sums;
-};
 
 /// Turns rows of logits into one request's tokens. Both calls return nothing for a row with an
 /// infinite or NaN logit.
@@ -27,13 +20,13 @@ class Sampler {
 
   /// How likely the model finds a given token.
   std::optional<ScoredToken> score(std::span<const float> logits, Token token,
-                                   SamplerScratch& scratch) const;
+                                   LogitScratch& scratch) const;
 
   /// Chooses the next token. Changes `logits`.
-  std::optional<ScoredToken> sample(std::span<float> logits, SamplerScratch& scratch);
+  std::optional<ScoredToken> sample(std::span<float> logits, LogitScratch& scratch);
 
  private:
-  Token choose(std::span<const float> logits, float max, SamplerScratch& scratch) const;
+  Token choose(std::span<const float> logits, float max, LogitScratch& scratch) const;
 
   Sampling sampling_;
   bool reports_logprobs_;

@@ -105,7 +105,7 @@ Request plain(int prompt_tokens, int new_tokens, Token filler = 70) {
 /// What a request that ignores EOS should give, worked out with no scheduler and no cache.
 Update reference(const FakeModel& model, const Request& request) {
   Sampler sampler(request);
-  SamplerScratch scratch(model.limits().vocabulary);
+  LogitScratch scratch(model.limits().vocabulary);
   std::vector<float> logits(model.limits().vocabulary);
   Tokens context = request.prompt;
   Update whole;

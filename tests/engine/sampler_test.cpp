@@ -56,7 +56,7 @@ std::vector<double> distribution(const Logits& logits, const Sampling& sampling)
 }
 
 std::optional<ScoredToken> next(Sampler& sampler, Logits logits) {
-  SamplerScratch scratch(static_cast<int>(logits.size()));
+  LogitScratch scratch(static_cast<int>(logits.size()));
   return sampler.sample(logits, scratch);
 }
 
@@ -130,7 +130,7 @@ TEST_P(SamplerTest, LogProbabilitiesMatchTheReference) {
       EXPECT_EQ(sampled.alternatives[rank].token, order[rank]);
       expect_right(sampled.alternatives[rank]);
     }
-    SamplerScratch scratch(size);
+    LogitScratch scratch(size);
     EXPECT_EQ(Sampler(request).score(logits, sampled.token, scratch), sampled);
   }
 }
@@ -178,7 +178,7 @@ TEST_P(SamplerTest, TokensThatTieAtACutoffAllStay) {
 TEST_P(SamplerTest, AlignmentChangesNoBit) {
   const Logits logits = random_logits(1001);
   const Request request{.sampling = {.top_p = 0.9}, .logprobs = 5};
-  SamplerScratch scratch(1001);
+  LogitScratch scratch(1001);
   for (int offset = 0; offset < 16; ++offset) {
     Logits shifted(offset);
     shifted.insert(shifted.end(), logits.begin(), logits.end());
@@ -211,7 +211,7 @@ TEST_P(SamplerTest, ExtremeSettingsStayFinite) {
 }
 
 TEST_P(SamplerTest, ANonFiniteLogitAnywhereGivesNothing) {
-  SamplerScratch scratch(37);
+  LogitScratch scratch(37);
   for (const float bad : {Limits::quiet_NaN(), Limits::infinity(), -Limits::infinity()}) {
     for (int index = 0; index < 37; ++index) {
       Logits logits = random_logits(37);

@@ -16,7 +16,7 @@ int main() try {
                                       .min_p = input.at("min_p"),
                                       .repetition_penalty = input.at("repetition_penalty")}};
   const std::vector<float> logits = input.at("logits");
-  assay::SamplerScratch scratch(static_cast<int>(logits.size()));
+  assay::LogitScratch scratch(static_cast<int>(logits.size()));
   std::vector<int> counts(logits.size());
   for (int draws = input.at("draws"); draws > 0; --draws, ++request.sampling.seed) {
     std::vector<float> row = logits;

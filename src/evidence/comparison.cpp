@@ -1,0 +1,162 @@
+#include "evidence/comparison.h"
+
+#include <fmt/chrono.h>
+#include <spdlog/spdlog.h>
+#include <spdlog/stopwatch.h>
+
+#include <algorithm>
+#include <cctype>
+#include <chrono>
+#include <utility>
+
+#include "base/progress.h"
+#include "base/spelling.h"
+#include "evidence/budgets.h"
+#include "evidence/provenance.h"
+#include "evidence/report_page.h"
+#include "evidence/results.h"
+#include "evidence/summary.h"
+
+namespace assay {
+namespace {
+
+/// Unique even on a file system that ignores letter case.
+std::string choose_profile(std::string name, std::vector<std::string>& taken) {
+  constexpr std::size_t kLongest = 80;
+  name.resize(std::clamp<std::size_t>(name.size(), 1, kLongest));
+  for (char& letter : name) {
+    const bool may_follow =
+        &letter != name.data() && std::string_view("+-.").find(letter) != name.npos;
+    if (std::isalnum(static_cast<unsigned char>(letter)) == 0 && !may_follow) letter = '_';
+  }
+  std::string profile = name;
+  const auto is_same = [&](const std::string& other) { return same_letters(other, profile); };
+  for (int copy = 2; std::ranges::any_of(taken, is_same); ++copy) {
+    profile = fmt::format("{}-{}", name, copy);
+  }
+  return taken.emplace_back(profile);
+}
+
+class Referee {
+ public:
+  Referee(Comparison comparison, const EvidenceFolder& folder)
+      : comparison_(std::move(comparison)), folder_(folder), pool_(comparison_.threads) {
+    Json workload = comparison_.sources;
+    workload["speed"].update(describe_load(comparison_.workload));
+    shared_ = {{"software", describe_software()},
+               {"hardware", describe_hardware(comparison_.threads)},
+               {"workload", workload}};
+
+    // Every conflict with the folder's contents is found before any model loads.
+    enter(comparison_.baseline, kBaselineProfile);
+    if (!places_.front().evidence) folder.require_unused();
+    std::vector<std::string> taken{kBaselineProfile, kWorkloadFolder};
+    for (const Entrant& it : comparison_.candidates) enter(it, choose_profile(it.name, taken));
+  }
+
+  std::vector<Evidence> run() && {
+    std::vector<Evidence> all;
+    all.reserve(places_.size());
+    for (Place& place : places_) {
+      const Evidence* const baseline = all.empty() ? nullptr : &all.front();
+      announce(place, all.size() + 1);
+      const bool is_new = !place.evidence;
+      Evidence evidence = is_new ? measure(place, baseline) : *std::move(place.evidence);
+      if (is_new && !baseline) folder_.clear();
+      if (baseline) evidence.record["budgets"] = describe_limits();
+      evidence.record = derive_record(evidence, baseline);
+      folder_.save(evidence);
+      all.push_back(std::move(evidence));
+    }
+    folder_.write(kReportTable, Summary(all).markdown());
+    folder_.write(kReportPage, report_page(all));
+    return all;
+  }
+
+ private:
+  struct Place {
+    const Entrant* entrant;
+    std::string profile;
+    Json setup;  ///< What a stored record must match to stand for a new trial.
+    std::optional<Evidence> evidence;
+  };
+
+  void enter(const Entrant& entrant, const std::string& profile) {
+    const std::filesystem::path& model = entrant.preflight.plan.folder();
+    if (!files_.contains(model)) files_[model] = describe_files(model);
+    Json setup{{"profile", profile},
+               {"artifact", {{"files", files_[model]}}},
+               {"plan", describe_plan(entrant.preflight, entrant.options)}};
+    setup.update(shared_);
+    std::optional<Evidence> found = folder_.find(profile, setup);
+    if (!places_.empty() && !places_.front().evidence) found.reset();
+    if (!found) work_left_ += work_of(profile);
+    places_.emplace_back(&entrant, profile, std::move(setup), std::move(found));
+  }
+
+  /// A candidate's trial runs the baseline too.
+  static int work_of(const std::string& profile) { return profile == kBaselineProfile ? 2 : 3; }
+
+  void announce(const Place& place, std::size_t number) const {
+    std::string state = place.evidence ? "finished earlier" : "measuring";
+    if (!place.evidence && work_done_ > 0) {
+      const double seconds = stopwatch_.elapsed().count() * work_left_ / work_done_;
+      state += fmt::format("; about {} left in all", describe_seconds(seconds));
+    }
+    spdlog::info("[{}/{}] {}: {}", number, places_.size(), place.profile, state);
+  }
+
+  Evidence measure(const Place& place, const Evidence* baseline) {
+    const Preflight& model = place.entrant->preflight;
+    Evidence evidence{.workload = baseline ? baseline->workload : comparison_.workload};
+    evidence.trial =
+        baseline ? try_candidate(model, comparison_.baseline.preflight, evidence.workload, pool_)
+                 : try_baseline(model, evidence.workload, comparison_.generated_tokens, pool_);
+    evidence.logs = plan_logs(model);
+    evidence.logs.merge(to_logs(evidence.workload));
+    evidence.logs.merge(to_logs(evidence.trial));
+
+    const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+    Json& record = evidence.record;
+    record = {{"schema_version", kContractVersion},
+              {"run_id", nullptr},
+              {"created", fmt::format("{:%FT%TZ}", now)},
+              {"profile", nullptr},
+              {"verdict", nullptr},
+              {"budgets", Json::object()},
+              {"baseline", nullptr},
+              {"artifact", {{"model", public_name(*place.entrant->options.model_dir)}}}};
+    record.update(place.setup, /*merge_objects=*/true);
+    if (baseline) record["baseline"]["path"] = EvidenceFolder::record_name(kBaselineProfile);
+    work_done_ += work_of(place.profile);
+    work_left_ -= work_of(place.profile);
+    return evidence;
+  }
+
+  Json describe_limits() const {
+    Json limits = Json::object();
+    for (const Budget& budget : budgets()) {
+      const auto limit = comparison_.limits.find(budget.name);
+      if (limit != comparison_.limits.end()) limits[budget.name]["limit"] = limit->second;
+    }
+    return limits;
+  }
+
+  Comparison comparison_;
+  const EvidenceFolder& folder_;
+  WorkerPool pool_;
+  Json shared_;
+  std::map<std::filesystem::path, Json> files_;
+  std::vector<Place> places_;
+  spdlog::stopwatch stopwatch_;
+  int work_done_ = 0;
+  int work_left_ = 0;
+};
+
+}  // namespace
+
+std::vector<Evidence> compare(Comparison comparison, const EvidenceFolder& folder) {
+  return Referee(std::move(comparison), folder).run();
+}
+
+}  // namespace assay

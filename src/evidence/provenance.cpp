@@ -1,0 +1,105 @@
+#include "evidence/provenance.h"
+
+#include <nlohmann/json.hpp>
+#include <ranges>
+
+#include "backend/cpu/isa.h"
+#include "base/hash.h"
+#include "base/machine.h"
+#include "base/progress.h"
+#include "base/version.h"
+#include "checkpoint/hub.h"
+
+namespace assay {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <class Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json describe_recipe(const Recipe& recipe) {
+  Json entries = Json::array();
+  for (const Entry& entry : recipe.entries) {
+    Json& it =
+        entries.emplace_back(Json{{"name", entry.name}, {"quant_type", entry.choice.method->name}});
+    if (!entry.layers) continue;
+    const auto numbers = std::views::keys(*entry.layers);
+    it["layer_nums"] = std::vector(numbers.begin(), numbers.end());
+  }
+  return {{"quant_type", recipe.fallback.method->name}, {"mix_bits", entries}};
+}
+
+}  // namespace
+
+std::string public_name(const std::string& path_or_hub_name) {
+  if (!fs::exists(path_or_hub_name)) return path_or_hub_name;
+  const fs::path path = fs::absolute(path_or_hub_name).lexically_normal();
+  const std::string name = (path.has_filename() ? path : path.parent_path()).filename();
+  return Json::parse(json_text(name));  // As it will be stored, if it is not UTF-8.
+}
+
+Json describe_files(const fs::path& model_folder) {
+  const std::set<std::string> names = model_files(model_folder);
+  Progress progress("hashing the model", names.size(), "files");
+  Json files = Json::array();
+  for (const std::string& name : names) {
+    const fs::path path = model_folder / name;
+    files.push_back({{"name", name}, {"size", file_size(path)}, {"sha256", file_sha256(path)}});
+    progress.advance();
+  }
+  return files;
+}
+
+Logs plan_logs(const Preflight& model) {
+  std::string rows;
+  for (const PlannedMatrix& matrix : model.plan.matrices()) {
+    const WeightSpec& weight = matrix.weight;
+    rows += json_text({{"name", weight.name},
+                       {"part", weight.part},
+                       {"layer", or_null(weight.layer)},
+                       {"rows", weight.shape[0]},
+                       {"columns", weight.shape[1]},
+                       {"method", matrix.method},
+                       {"format", describe(matrix.format)},
+                       {"bytes", matrix.bytes()}});
+    rows += '\n';
+  }
+  return {{"plan", rows}, {"recipe", json_text(describe_recipe(model.recipe)) + '\n'}};
+}
+
+Json describe_plan(const Preflight& model, const ModelOptions& options) {
+  const std::optional<CacheFormat>& cache = model.plan.cache_format();
+  return {{"data_type", or_null(options.data_type)},
+          {"llm_kv_type", or_null(options.llm_kv_type)},
+          {"llm_kv_quant_group_size", or_null(options.llm_kv_quant_group_size)},
+          {"cache_format", cache ? Json(describe(*cache)) : Json()},
+          {"matrices_sha256", sha256(plan_logs(model).at("plan"))}};
+}
+
+ModelOptions plan_options(const Field& plan, std::string model_dir, std::string recipe_path) {
+  ModelOptions options{.model_dir = std::move(model_dir), .quant = {.cfg = std::move(recipe_path)}};
+  if (!plan["data_type"].is_null()) options.data_type = plan["data_type"].text();
+  if (!plan["llm_kv_type"].is_null()) options.llm_kv_type = plan["llm_kv_type"].text();
+  if (const Field group = plan["llm_kv_quant_group_size"]; !group.is_null()) {
+    options.llm_kv_quant_group_size = group.integer(1, AttentionShape::kMaxHeadWidth);
+  }
+  return options;
+}
+
+Json describe_software() {
+  return {{"assay", version()},
+          {"compiler", __VERSION__},
+          {"executable_sha256", file_sha256("/proc/self/exe")}};
+}
+
+Json describe_hardware(int threads) {
+  return {{"platform", name_of(Platform::kCpu)},
+          {"processor", processor_name()},
+          {"isa", cpu::selected_isa()},
+          {"threads", threads}};
+}
+
+}  // namespace assay

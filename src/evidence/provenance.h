@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "engine/preflight.h"
+#include "evidence/logs.h"
+
+// The parts of a record that say what was measured, and with what. None names a user or a place.
+
+namespace assay {
+
+/// A hub name as it is; of a folder or a file, the last part of its path.
+std::string public_name(const std::string& path_or_hub_name);
+
+/// The name, size and hash of each file that decides what the model computes.
+Json describe_files(const std::filesystem::path& model_folder);
+
+/// The logs "plan", with a row for each matrix, and "recipe", which --quant_cfg reads. The user's
+/// own YAML is not kept, since its comments may say anything.
+Logs plan_logs(const Preflight& model);
+
+Json describe_plan(const Preflight& model, const ModelOptions& options);
+
+/// The inverse, for a replay: the options that give the same plan again.
+ModelOptions plan_options(const Field& plan, std::string model_dir, std::string recipe_path);
+
+Json describe_software();
+Json describe_hardware(int threads);
+
+}  // namespace assay

@@ -1,0 +1,43 @@
+#include "measure/memory_watch.h"
+
+#include <malloc.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <fstream>
+
+#include "base/error.h"
+
+namespace assay {
+
+MemoryWatch::MemoryWatch() {
+  if (settle() == 0) fail("cannot read this process's memory from /proc/self/statm");
+  watcher_ = std::jthread([this](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); look())
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  });
+}
+
+std::size_t MemoryWatch::settle() {
+  malloc_trim(0);
+  return look();
+}
+
+std::size_t MemoryWatch::peak() {
+  look();
+  const std::scoped_lock lock(mutex_);
+  return peak_;
+}
+
+std::size_t MemoryWatch::look() {
+  std::size_t mapped_pages = 0;
+  std::size_t resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
+  const std::size_t bytes = resident_pages * getpagesize();
+  const std::scoped_lock lock(mutex_);
+  peak_ = std::max(peak_, bytes);
+  return bytes;
+}
+
+}  // namespace assay
