@@ -24,7 +24,7 @@ std::string text_at(const Field& row, const std::string& key) {
   for (const auto& [name, value] : row.members()) {
     if (value.is_text()) keys.push_back(in_quotes(name));
   }
-  row[key].reject(fmt::format("is missing; this row's texts are {}", fmt::join(keys, ", ")));
+  row[key].reject(fmt::format("has no text; this row's texts are {}", fmt::join(keys, ", ")));
 }
 
 std::string prompt_of(const Field& row, const RowRecipe& recipe) {

@@ -137,19 +137,20 @@ TEST_F(Bench, PreparesASplitOfAFolderWithTheTokenizerAlone) {
 
 TEST_F(Bench, PreparingRefusesAndWritesNothing) {
   const std::string rows = "real-dataset --dataset-input-key prompt --dataset-name ";
-  const std::string drawn = " --output-len-dist 5,1";
+  const std::string file_alone = rows + dataset_;
+  const std::string complete = file_alone + " --output-len-dist 5,1";
   for (const auto& [arguments, reason] : std::vector<std::pair<std::string, std::string>>{
            {"token-norm-dist --num-requests 1", "--input-mean is required"},
            {"token-unif-dist --num-requests 1 --input-min 9 --input-max 3 --output-min 1 "
             "--output-max 1",
             "--input-min 9 is more than --input-max 3"},
-           {rows + "openai/gsm8k" + drawn, "not fetched from the hub"},
-           {rows + dataset_, "give one of"},
-           {rows + dataset_ + " --output-len-dist 5", "MEAN,STDEV"},
-           {rows + dataset_ + drawn, "d.jsonl:1: prompt: is missing"},
-           {rows + dataset_ + drawn + " --dataset-split test", "has no splits"},
-           {rows + dataset_ + drawn + " --dataset-prompt a --dataset-prompt-key b", "keep one"},
-           {rows + dataset_ + drawn + " --rand-task-id 1 2", "LoRA"}}) {
+           {rows + "openai/gsm8k --output-len-dist 5,1", "not fetched from the hub"},
+           {file_alone, "give one of"},
+           {file_alone + " --output-len-dist 5", "MEAN,STDEV"},
+           {complete, "d.jsonl:1: prompt: has no text"},
+           {complete + " --dataset-split test", "has no splits"},
+           {complete + " --dataset-prompt a --dataset-prompt-key b", "keep one"},
+           {complete + " --rand-task-id 1 2", "LoRA"}}) {
     expect_refusal(prepare(arguments), reason);
   }
   EXPECT_FALSE(std::filesystem::exists(file("made")));

@@ -148,7 +148,7 @@ TEST_F(BenchDataset, RowsBecomeRequests) {
   EXPECT_THAT(last.prompt, ElementsAre(kBos, 'Z', ' ', 'd'));
   EXPECT_EQ(last.max_new_tokens, 9);
   EXPECT_THAT([&] { from_rows(R"({"text": "a", "n": 1})", recipe); },
-              refused_with("rows.jsonl:1: q: is missing; this row's texts are 'text'"));
+              refused_with("rows.jsonl:1: q: has no text; this row's texts are 'text'"));
   EXPECT_THAT([&] { from_rows(R"({"q": "a", "image": "a.png"})", recipe); }, refused_with("image"));
   recipe.max_input_tokens = 1;
   EXPECT_THAT([&] { from_rows(kRows, recipe); }, refused_with("every row is longer"));
