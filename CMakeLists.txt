@@ -34,7 +34,7 @@ include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
 assay_layer(base USES fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-            PRIVATE indicators::indicators OpenSSL::Crypto PkgConfig::PCRE2 spdlog::spdlog)
+            PRIVATE OpenSSL::Crypto PkgConfig::PCRE2 spdlog::spdlog)
 assay_layer(quant USES assay_base)
 assay_layer(text USES assay_base
             PRIVATE assay_boost PkgConfig::UTF8PROC simdjson::simdjson)

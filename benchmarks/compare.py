@@ -67,7 +67,7 @@ def compare_quality(assay: Assay, peer: Peer, methods: list[str], text: Path, ch
     quantized = [method for method in methods if method != "none"]
     print_heading("Method", "Mean KL", "Peer's type", "Peer's mean KL", "Ratio")
     for method, theirs in peer.divergences(quantized, text, chunks).items():
-        ours = assay.measure("kl", quant_type=method, text=text, chunks=chunks)
+        ours = assay.mean_kl(text, chunks, quant_type=method)
         print_row(
             method, f"{ours:.4f}", PEER_TYPES[method], f"{theirs:.4f}", f"{ours / theirs:.2f}"
         )

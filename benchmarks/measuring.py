@@ -1,6 +1,7 @@
-"""What the benchmarks share: running assay_measure, and printing Markdown tables."""
+"""What the benchmarks share: running assay, and printing Markdown tables."""
 
 import argparse
+import json
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -35,27 +36,26 @@ class Assay:
     threads: int
     cpu_isa: str | None
 
-    def measure(self, command: str, **values: object) -> float:
-        model = flags(threads=self.threads)
+    def flags(self, **values: object) -> list[object]:
+        common: dict[str, object] = {"model_dir": self.model_dir, "threads": self.threads}
         if self.cpu_isa:
-            model += flags(cpu_isa=self.cpu_isa)
-        return float(
-            run(
-                PROGRAMS / "assay_measure",
-                command,
-                *model,
-                *flags(**{"model_dir": self.model_dir} | values),
-            ).stdout
-        )
+            common["cpu_isa"] = self.cpu_isa
+        return flags(**common | values)
+
+    def mean_kl(self, text: Path, chunks: int, **values: object) -> float:
+        """Over the positions that llama-perplexity scores: 255 at the end of each chunk of 512."""
+        scored = self.flags(dataset=text, skip_tokens=256, max_tokens=255 * chunks, **values)
+        report = run(PROGRAMS / "assay", "eval", "kl", "--json", *scored).stdout
+        return float(json.loads(report)["mean_kl"])
 
     def speed(self, work: Work, **values: object) -> float:
-        return self.measure(
-            "speed",
+        shape = self.flags(
             sequences=work.sequences,
             prompt_tokens=work.prompt_tokens,
             decode_tokens=work.decode_tokens,
             **values,
         )
+        return float(run(PROGRAMS / "assay_speed", *shape).stdout)
 
 
 def print_row(*cells: object) -> None:

@@ -32,7 +32,12 @@ def speeds(assay: Assay, work: Work, rows: dict[str, Options], rounds: int) -> d
 
 
 def print_table(
-    assay: Assay, rows: dict[str, Options], works: Sequence[Work], rounds: int, quality: Options
+    assay: Assay,
+    rows: dict[str, Options],
+    works: Sequence[Work],
+    rounds: int,
+    text: Path,
+    chunks: int,
 ) -> None:
     columns = [speeds(assay, work, rows, rounds) for work in works]
     print_heading("Name", "Bits", "Cache bytes a token", "Mean KL", *(work.name for work in works))
@@ -44,7 +49,7 @@ def print_table(
             f"`{name}`",
             f"{8 * sum(matrix['bytes'] for matrix in layers) / weights:.2f}",
             plan["cache_bytes"] // plan["cache_tokens"],
-            f"{assay.measure('kl', **quality, **options):.4f}",
+            f"{assay.mean_kl(text, chunks, baseline_dir=assay.model_dir, **options):.4f}",
             *(column[name] for column in columns),
         )
 
@@ -54,7 +59,6 @@ def main() -> None:
     parser.add_argument("--awq_dir", type=Path, help="the same model as AutoAWQ wrote it")
     options = parser.parse_args()
     assay = Assay(options.model_dir, options.threads, options.cpu_isa)
-    quality = {"text": options.text, "chunks": options.chunks, "baseline_dir": options.model_dir}
 
     methods: dict[str, Options] = {
         method["name"]: {"quant_type": method["name"]} for method in json.loads(ask("methods"))
@@ -63,10 +67,10 @@ def main() -> None:
         methods["awq"]["model_dir"] = options.awq_dir
     else:
         del methods["awq"]
-    print_table(assay, methods, METHOD_WORK, options.rounds, quality)
+    print_table(assay, methods, METHOD_WORK, options.rounds, options.text, options.chunks)
 
     caches: dict[str, Options] = {it: {"llm_kv_type": it} for it in ("None", "int8kv", "int4kv")}
-    print_table(assay, caches, CACHE_WORK, options.rounds, quality)
+    print_table(assay, caches, CACHE_WORK, options.rounds, options.text, options.chunks)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ dependencies:
   - tokenizers=0.23
   - jinja2=3.1
   - jsonschema=4.26
+  - scipy
   - openai=2.29
   - pytest=9.1
   - pip

@@ -32,6 +32,8 @@ assay_tests(engine assay_simd)
 assay_tests(server assay_boost)
 assay_tests(measure assay_boost)
 assay_tests(evidence)
+set_source_files_properties(evidence/comparison_test.cpp PROPERTIES COMPILE_DEFINITIONS
+                            ASSAY_STORED_EVIDENCE="${CMAKE_CURRENT_SOURCE_DIR}/evidence/stored")
 assay_tests(cli assay_boost)
 target_compile_definitions(cli_tests PRIVATE ASSAY_PROGRAM="$<TARGET_FILE:assay>")
 add_dependencies(cli_tests assay)

@@ -1,5 +1,7 @@
 #include "evidence/record.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -11,24 +13,18 @@
 namespace assay {
 namespace {
 
-/// Sorts keys and writes 1.0 as 1, so that a JSON tool may rewrite a record without harm.
-nlohmann::json canonical(const Json& value) {
-  constexpr double kExactIntegers = 0x1p53;
-  if (value.is_number_float()) {
-    const double number = value;
-    const bool whole = number == std::floor(number) && std::abs(number) < kExactIntegers;
-    return whole ? nlohmann::json(static_cast<std::int64_t>(number)) : nlohmann::json(number);
-  }
-  if (!value.is_structured()) return value;
-  nlohmann::json copy = value.is_array() ? nlohmann::json::array() : nlohmann::json::object();
+/// Keys in order, no white space, ASCII alone, and each number in its shortest form (1.0 is 1), so
+/// that a JSON tool may rewrite a record without harm.
+std::string canonical(const Json& value) {
+  if (value.is_number()) return fmt::to_string(value.get<double>() + 0.0);  // -0 is 0.
+  if (!value.is_structured()) return value.dump(-1, ' ', /*ensure_ascii=*/true);
+  std::vector<std::string> parts;
   for (const auto& [key, member] : value.items()) {
-    (value.is_array() ? copy.emplace_back() : copy[key]) = canonical(member);
+    parts.push_back((value.is_object() ? canonical(key) + ":" : "") + canonical(member));
   }
-  return copy;
-}
-
-std::string digest(const Json& value) {
-  return sha256(canonical(value).dump(-1, ' ', /*ensure_ascii=*/true));
+  if (value.is_array()) return fmt::format("[{}]", fmt::join(parts, ","));
+  std::ranges::sort(parts);
+  return fmt::format("{{{}}}", fmt::join(parts, ","));
 }
 
 void derive_plan(const Logs& logs, Json& plan) {
@@ -113,8 +109,7 @@ const Schema& evidence_schema() {
 
 Json derive_record(const Evidence& evidence, const Evidence* baseline) {
   Json record = evidence.record;
-  const std::string files_digest = digest(record["artifact"]["files"]);
-  record["artifact"]["artifact_files_sha256"] = files_digest;
+  record["artifact"]["artifact_files_sha256"] = sha256(canonical(record["artifact"]["files"]));
   derive_plan(evidence.logs, record["plan"]);
   derive_workload(evidence.workload, record["workload"]);
   if (baseline) record["baseline"]["run_id"] = baseline->record["run_id"];
@@ -126,7 +121,7 @@ Json derive_record(const Evidence& evidence, const Evidence* baseline) {
 
 std::string compute_run_id(Json record) {
   record.erase("run_id");
-  return digest(record);
+  return sha256(canonical(record));
 }
 
 Flaws differences(const Json& expected, const Json& found, std::string_view source_of_expected) {

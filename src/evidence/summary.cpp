@@ -99,6 +99,21 @@ std::string explain_flips(const Json& record, const Json& baseline) {
       flips["p_value"].get<double>());
 }
 
+/// Empty unless the baseline's rate beside this candidate was far from its rate alone.
+std::string explain_drift(const Json& record, const Json& baseline) {
+  constexpr double kNotable = 1.15;
+  const auto median = [](const Json& rates) {
+    return Sample(rates.get<std::vector<double>>()).median();
+  };
+  const double beside = median(record["results"]["paired"]["baseline_run_rates"]);
+  const double alone = median(baseline["results"]["run_rates"]);
+  if (std::max(beside / alone, alone / beside) < kNotable) return {};
+  return fmt::format(
+      "the machine's speed drifted: the baseline gave {} tokens/s beside it, and {} alone. Go by "
+      "the speedup, not by rates or latencies.",
+      as_figure(beside), as_figure(alone));
+}
+
 std::vector<Summary::Fact> describe_conditions(const Json& record) {
   const auto text = [&](const char* pointer, const char* otherwise = "") {
     const Json& value = record.at(Json::json_pointer(pointer));
@@ -154,6 +169,9 @@ Summary::Summary(std::span<const Evidence> all)
     }
     if (!record["results"]["gsm8k"].is_null()) {
       remarks.emplace_back(candidate.profile(), explain_flips(record, baseline));
+    }
+    if (std::string drift = explain_drift(record, baseline); !drift.empty()) {
+      remarks.emplace_back(candidate.profile(), std::move(drift));
     }
   }
   all_passed = passed == all.size() - 1;

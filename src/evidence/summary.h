@@ -29,7 +29,7 @@ struct Summary {
   bool all_passed = false;
   /// A heading, then a row for each model, which starts with its profile and verdict.
   std::vector<std::vector<std::string>> table;
-  std::vector<Remark> remarks;  ///< Why a verdict is no pass, and what flipped answers mean.
+  std::vector<Remark> remarks;  ///< Why a verdict is no pass, and where a figure may mislead.
   std::vector<Fact> conditions;
 };
 

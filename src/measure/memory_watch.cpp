@@ -12,6 +12,8 @@
 namespace assay {
 
 MemoryWatch::MemoryWatch() {
+  // Left to adapt, this lets threads' heaps keep tens of megabytes from one model to the next.
+  mallopt(M_TRIM_THRESHOLD, 1 << 20);
   if (settle() == 0) fail("cannot read this process's memory from /proc/self/statm");
   watcher_ = std::jthread([this](const std::stop_token& stop) {
     for (; !stop.stop_requested(); look())
