@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 
 #include "base/error.h"
@@ -27,6 +28,8 @@ class Url {
     return text != nullptr ? text : "";
   }
 
+  bool has_credentials() const { return !(get(CURLUPART_USER) + get(CURLUPART_PASSWORD)).empty(); }
+
   void remove(CURLUPart part) { curl_url_set(url_.get(), part, nullptr, 0); }
 
  private:
@@ -46,6 +49,13 @@ bool fits_header_name(unsigned char c) {
 bool is_control(unsigned char c) { return std::iscntrl(c) != 0; }
 
 }  // namespace
+
+void require_http_url(const std::string& url) {
+  const std::string scheme = Url(url).get(CURLUPART_SCHEME);
+  if (scheme != "http" && scheme != "https") {
+    refuse("the server's address is not a URL such as http://127.0.0.1:8000");
+  }
+}
 
 bool Endpoint::has_header(std::string_view name) const {
   return std::ranges::any_of(headers, [&](std::string_view header) {
@@ -67,7 +77,8 @@ void Endpoint::add_header(std::string_view name, std::string_view value) {
 
 void Endpoint::add_api_key() {
   const char* key = std::getenv("OPENAI_API_KEY");
-  if (key == nullptr || trimmed(key).empty() || has_header("Authorization")) return;
+  if (key == nullptr || trimmed(key).empty()) return;
+  if (has_header("Authorization") || Url(url).has_credentials()) return;
   if (std::ranges::any_of(trimmed(key), is_control)) {
     refuse("OPENAI_API_KEY holds a line break or another control character; set it again");
   }
@@ -75,11 +86,8 @@ void Endpoint::add_api_key() {
 }
 
 std::string Endpoint::shown_url() const {
+  require_http_url(url);
   Url parsed(url);
-  if (const std::string scheme = parsed.get(CURLUPART_SCHEME);
-      scheme != "http" && scheme != "https") {
-    refuse("the server's address is not a URL such as http://127.0.0.1:8000");
-  }
   for (const CURLUPart part : {CURLUPART_USER, CURLUPART_PASSWORD, CURLUPART_QUERY}) {
     parsed.remove(part);
   }
@@ -103,6 +111,10 @@ std::string Endpoint::quote(std::string words) const {
   const Url parsed(url);
   for (const CURLUPart part : {CURLUPART_USER, CURLUPART_PASSWORD, CURLUPART_QUERY}) {
     hide(parsed.get(part, CURLU_URLDECODE));
+  }
+  if (const std::size_t at = words.find("Basic "); at != words.npos && parsed.has_credentials()) {
+    const std::string encoded = words.substr(at + std::strlen("Basic "));
+    hide(encoded.substr(0, encoded.find_first_of(" \r\n\"'")));
   }
   const std::string_view shown = trimmed(words);
   return fmt::format("{:?}{}", shown.substr(0, kMostBytes), shown.size() > kMostBytes ? "..." : "");

@@ -27,14 +27,17 @@ struct Endpoint {
   /// Refuses what HTTP does not allow, without showing it.
   void add_header(std::string_view name, std::string_view value);
 
-  /// Adds OPENAI_API_KEY, if it is set and no header gives another authorization.
+  /// Adds OPENAI_API_KEY, if it is set and neither a header nor the URL gives credentials.
   void add_api_key();
 
-  /// Without its credentials and query. Refuses a URL that is not HTTP or HTTPS.
+  /// Without its credentials and query.
   std::string shown_url() const;
 
   /// The server's words, fit for one line of a message and without any secret that they repeat.
   std::string quote(std::string words) const;
 };
+
+/// Refuses, without showing it, a URL that is malformed or neither HTTP nor HTTPS.
+void require_http_url(const std::string& url);
 
 }  // namespace assay

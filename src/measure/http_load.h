@@ -16,7 +16,6 @@ struct TimedRequest {
   int input_tokens = 0;  ///< Stands if the server reports none.
   std::string id;        ///< Sent as X-Request-Id, unless it is empty.
 };
-using HttpRequest = TimedRequest;  // The server has a type of this name; use TimedRequest.
 
 struct HttpLoad {
   std::vector<Trace> traces;  ///< In the order of the requests.
@@ -36,12 +35,5 @@ struct ListedModel {
 
 /// The first model in the list at `models`, which is a server's /v1/models.
 ListedModel first_listed_model(const Endpoint& models);
-
-inline std::string first_served_model(const std::string& base_url,
-                                      std::span<const std::string> headers) {
-  return first_listed_model(
-             {.url = base_url + "/v1/models", .headers = {headers.begin(), headers.end()}})
-      .id;
-}
 
 }  // namespace assay

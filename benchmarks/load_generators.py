@@ -1,0 +1,109 @@
+"""Checks that `assay bench serve` and `vllm bench serve` measure one assay server alike."""
+
+import argparse
+import itertools
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from measuring import PROGRAMS, flags, print_heading, print_row, run
+
+ASSAY = PROGRAMS / "assay"
+FIGURES = ["output_throughput", "mean_ttft_ms", "mean_tpot_ms", "median_itl_ms", "mean_e2el_ms"]
+CHAT = flags(backend="openai-chat", endpoint="/v1/chat/completions")
+
+Result = dict[str, float]
+
+
+@contextmanager
+def server(log: Path, *options: object) -> Iterator[str]:
+    """Yields the URL of `assay serve`."""
+    command = [str(word) for word in (ASSAY, "serve", "--port", 0, *options)]
+    with log.open("w") as stream, subprocess.Popen(command, stderr=stream) as process:
+        try:
+            while not (found := re.search(r"listening on (\S+)", log.read_text())):
+                if process.poll() is not None:
+                    sys.exit(log.read_text())
+                time.sleep(0.1)
+            yield found[1]
+        finally:
+            process.terminate()
+
+
+def measure(program: Path, file: Path, *options: object) -> Result:
+    run(program, "bench", "serve", "--save-result", "--result-filename", file, *options)
+    result: Result = json.loads(file.read_text())
+    if result["failed"]:
+        sys.exit(f"error: {result['failed']} requests of {program} failed")
+    return result
+
+
+def ratio(pairs: list[tuple[Result, Result]], figure: str) -> str:
+    ratios = [ours[figure] / theirs[figure] for ours, theirs in pairs]
+    return f"{statistics.median(ratios):.3f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--vllm", type=Path, required=True, help="the vllm executable")
+    parser.add_argument("--model_dir", required=True)
+    parser.add_argument("--quant_type", default="q8")
+    parser.add_argument("--threads", type=int, required=True, help="leave a core for the clients")
+    parser.add_argument("--rounds", type=int, default=5, help="pairs of runs for each load")
+    parser.add_argument("--prompts", type=int, default=24, help="in each run")
+    parser.add_argument("--rate", type=float, default=1, help="less than the server can take")
+    return parser.parse_args()
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    os.environ |= {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
+    loads = {
+        "one at a time": flags(max_concurrency=1),
+        "8 at a time": flags(max_concurrency=8),
+        "8 chats at a time": flags(max_concurrency=8) + CHAT,
+        # Even gaps, since the two programs would draw different random ones.
+        f"{arguments.rate:g} a second": flags(request_rate=arguments.rate, burstiness="inf"),
+    }
+    model = flags(
+        model_dir=arguments.model_dir, quant_type=arguments.quant_type, threads=arguments.threads
+    )
+    # No two runs share a seed, so none finds its prompts in the prefix cache.
+    seeds = itertools.count(1)
+    with tempfile.TemporaryDirectory() as folder, server(Path(folder, "log"), *model) as url:
+        common = flags(
+            base_url=url,
+            model=arguments.model_dir,
+            num_prompts=arguments.prompts,
+            input_len=128,
+            output_len=64,
+            temperature=0,
+            percentile_metrics="ttft,tpot,itl,e2el",
+        )
+
+        def once(program: Path, load: list[object]) -> Result:
+            return measure(program, Path(folder, "r.json"), *common, *load, "--seed", next(seeds))
+
+        once(ASSAY, loads["8 at a time"])  # Warms the server up.
+        print("assay's figure over vLLM's: the median of the rounds, and their range.")
+        print_heading("Load", *FIGURES, "Keys that assay lacks")
+        for name, load in loads.items():
+            pairs = []
+            for turn in range(arguments.rounds):
+                order = [ASSAY, arguments.vllm][:: -1 if turn % 2 else 1]
+                results = {program: once(program, load) for program in order}
+                pairs.append((results[ASSAY], results[arguments.vllm]))
+            lacking = sorted(pairs[0][1].keys() - pairs[0][0].keys())
+            print_row(name, *(ratio(pairs, it) for it in FIGURES), ", ".join(lacking) or "none")
+
+
+if __name__ == "__main__":
+    main()
