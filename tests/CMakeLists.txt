@@ -38,6 +38,16 @@ assay_tests(cli assay_boost)
 target_compile_definitions(cli_tests PRIVATE ASSAY_PROGRAM="$<TARGET_FILE:assay>")
 add_dependencies(cli_tests assay)
 
+# Two types of one name in different layers would link, and then share each other's code.
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src
+     ${PROJECT_SOURCE_DIR}/src/*.h)
+list(FILTER headers EXCLUDE REGEX "-inl\\.h$|^text/tokenizer/")
+list(TRANSFORM headers REPLACE ".+" "#include \"\\0\"\n")
+string(JOIN "" includes ${headers})
+file(CONFIGURE OUTPUT all_headers.cpp CONTENT "${includes}")
+add_library(all_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/all_headers.cpp)
+target_link_libraries(all_headers PRIVATE assay_cli assay_boost)
+
 assay_probe(chat_template assay_text)
 assay_probe(checkpoint assay_checkpoint spdlog::spdlog)
 assay_probe(logits assay_plan spdlog::spdlog)

@@ -20,6 +20,9 @@ std::string_view without_byte_order_mark(std::string_view text) {
 MappedFile::MappedFile(const std::filesystem::path& path) {
   std::error_code error;
   const std::size_t size = std::filesystem::file_size(path, error);
+  if (error == std::errc::not_supported) {
+    refuse("{}: cannot read a pipe or a device; save its contents to a file", path.string());
+  }
   if (error) refuse("{}: cannot read: {}", path.string(), error.message());
   if (size == 0) return;
 

@@ -42,7 +42,7 @@ class Compare final : public Command {
                              budget.usual ? fmt::to_string(*budget.usual) : "none"));
     }
     workload_.declare(flags);
-    flags.toggle("overwrite", overwrite_, "Replace another comparison's files in --output");
+    flags.toggle("overwrite", overwrite_, "Start afresh, replacing the comparison in --output");
     flags.toggle("json", json_, "Print the records as a JSON array, the baseline's first");
   }
 
@@ -70,7 +70,9 @@ class Compare final : public Command {
   Comparison prepare() const {
     Faults faults;
     if (candidates_.empty())
-      faults.add("name a candidate with --quant_type, --quant_cfg or --quant_dir");
+      faults.add(
+          "name a candidate with --quant_type, --quant_cfg or --quant_dir; to judge --llm_kv_type "
+          "or --data_type alone, give --quant_type none");
     std::map<std::string, double> limits;
     faults.attempt([&] { limits = choose_limits(); });
 
@@ -89,6 +91,7 @@ class Compare final : public Command {
         comparison->candidates.push_back(std::move(entrant));
       });
     }
+    if (comparison) faults.attempt([&] { require_distinct_profiles(comparison->candidates); });
     faults.refuse_if_any();
     comparison->limits = std::move(limits);
     comparison->threads = model_.threads();
@@ -117,13 +120,13 @@ class Compare final : public Command {
 
     namespace fs = std::filesystem;
     std::string name(passed.recipe.fallback.method->name);
-    if (candidate.quant.cfg) name = fs::path(*candidate.quant.cfg).stem();
+    if (candidate.quant.cfg) name = fs::path(public_name(*candidate.quant.cfg)).stem();
     if (candidate.model_dir) name = fs::path(public_name(*candidate.model_dir)).filename();
     for (const std::optional<std::string>& extra : {options.data_type, options.llm_kv_type}) {
       if (extra) name += "+" + *extra;
     }
     for (const std::string& note : passed.notes) spdlog::warn("{}: {}", name, note);
-    return {std::move(name), std::move(options), std::move(passed)};
+    return {to_profile(name), std::move(options), std::move(passed)};
   }
 
   std::string output_;

@@ -33,8 +33,8 @@ std::string group_help(const CommandTree& group, const std::string& path) {
   return help + fmt::format("\n`{} COMMAND --help` lists a command's flags.", path);
 }
 
-/// Removes the word that names one of the group's commands. A word that follows a flag may be its
-/// value, so it counts only if there is no other.
+/// Removes the word that names one of the group's commands, before which only flags may stand. A
+/// word that follows a flag may be its value, so it counts only if there is no other.
 const CommandTree* take_command(const CommandTree& group, Arguments& arguments) {
   for (const bool may_follow_flag : {false, true}) {
     for (auto word = arguments.begin(); word != arguments.end(); ++word) {
@@ -42,7 +42,10 @@ const CommandTree* take_command(const CommandTree& group, Arguments& arguments) 
                                 word[-1].find('=') == std::string::npos;
       if (follows_flag && !may_follow_flag) continue;
       const auto child = std::ranges::find(group.children, *word, &CommandTree::name);
-      if (child == group.children.end()) continue;
+      if (child == group.children.end()) {
+        if (word == arguments.begin() && !word->starts_with('-')) return nullptr;
+        continue;
+      }
       arguments.erase(word);
       return &*child;
     }
@@ -57,6 +60,7 @@ void run(const CommandTree& tree, const std::string& path, Arguments arguments) 
     if (flags.parse(std::move(arguments))) tree.command->run();
     return;
   }
+  if (!arguments.empty() && arguments.front() == "--version") return fmt::print("{}\n", version());
   if (const CommandTree* child = take_command(tree, arguments)) {
     return run(*child, path + " " + child->name, std::move(arguments));
   }
@@ -68,7 +72,6 @@ void run(const CommandTree& tree, const std::string& path, Arguments arguments) 
     refuse("unknown command {}{}\n{}", in_quotes(arguments.front()),
            did_you_mean(nearest_names(arguments.front(), names)), group_help(tree, path));
   }
-  if (given("--version")) return fmt::print("{}\n", version());
   if (!given("--help") && !given("-h")) refuse("name a command\n{}", group_help(tree, path));
   fmt::print("{}\n", group_help(tree, path));
 }

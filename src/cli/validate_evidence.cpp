@@ -4,7 +4,7 @@
 #include "base/spelling.h"
 #include "cli/commands.h"
 #include "evidence/ascend.h"
-#include "evidence/audit.h"
+#include "evidence/replay.h"
 
 namespace assay::cli {
 namespace {
@@ -31,7 +31,11 @@ class ValidateEvidence final : public Command {
     const auto field = [&](const char* key) { return record.contains(key) ? record[key] : Json(); };
     Json report{
         {"valid", flaws.empty()}, {"run_id", field("run_id")}, {"profile", field("profile")}};
-    if (flaws.empty() && is_assay_record(record)) report["verdict"] = record["verdict"];
+    if (flaws.empty() && is_assay_record(record)) {
+      // A profile is only a name, and a verdict means little without its limits.
+      report["methods"] = record["plan"]["methods"];
+      for (const char* key : {"verdict", "budgets"}) report[key] = record[key];
+    }
     if (flaws.empty()) report["checked"] = checked_;
     Faults faults;
     for (const auto& [pointer, message] : flaws) {
@@ -46,17 +50,20 @@ class ValidateEvidence final : public Command {
   std::filesystem::path folder() const { return std::filesystem::absolute(file_).parent_path(); }
 
   Flaws audit(const Json& record) {
-    Audit audit(record, folder());
+    const Audit audit(record, folder());
+    Flaws flaws = audit.flaws();
     checked_ = {"schema", "logs", "figures"};
-    if (model_dir_) {
-      audit.check_weights(*model_dir_);
-      checked_.emplace_back("weights");
+    if (model_dir_ && audit.sound("/artifact")) {
+      std::ranges::move(check_weights(record["artifact"]["files"], *model_dir_),
+                        std::back_inserter(flaws));
+      if (flaws.empty()) flaws = check_plan(audit.evidence(), *model_dir_);
+      checked_.insert(checked_.end(), {"weights", "plan"});
     }
-    if (replay_) {
-      audit.replay(*model_dir_, baseline_dir_, threads_.value_or(available_cores()));
+    if (replay_ && flaws.empty()) {
+      flaws = replay(audit, *model_dir_, baseline_dir_, threads_.value_or(available_cores()));
       checked_.emplace_back("replay");
     }
-    return audit.flaws();
+    return flaws;
   }
 
   Flaws check_ascend(const Json& record) {

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/spelling.h"
 #include "evidence/log_path.h"
 #include "evidence/schema/value.h"
 #include "text/jinja/strings.h"
@@ -15,7 +16,6 @@
 namespace assay {
 namespace {
 
-using schema::count_of;
 using schema::describe;
 
 /// A record and its flaws so far. Rules see only sound values, so one cause gives one flaw.

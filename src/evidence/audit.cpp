@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "backend/cpu/isa.h"
 #include "base/hash.h"
 #include "base/mapped_file.h"
 #include "base/spelling.h"
-#include "checkpoint/hub.h"
+#include "evidence/budgets.h"
 #include "evidence/log_path.h"
-#include "evidence/provenance.h"
+#include "evidence/schema/value.h"
 
 namespace assay {
 namespace {
@@ -21,35 +20,52 @@ bool lies_within(std::string_view pointer, std::string_view outer) {
          (pointer.size() == outer.size() || pointer[outer.size()] == '/');
 }
 
-/// How the files of a model differ from those that a record lists.
-Flaws weight_flaws(const Json& listed, const std::string& model_dir) {
-  const Json files = describe_files(locate_model(model_dir, ModelFiles::kAll));
-  const auto find = [](const Json& all, const Json& file) {
-    return std::ranges::find_if(all, [&](const Json& it) { return it["name"] == file["name"]; });
-  };
+/// The workload's settings bound its logs.
+Flaws check_settings(const Json& settings, const Workload& workload) {
   Flaws flaws;
-  const auto add = [&](std::string pointer, const Json& file, std::string_view problem) {
-    const std::string name = in_quotes(file["name"].get<std::string>());
-    flaws.push_back({std::move(pointer), fmt::format("{} in {} {}", name, model_dir, problem)});
+  const auto require = [&](const char* key, const auto& holds) {
+    const Json::json_pointer pointer(key);
+    if (!settings.contains(pointer) || settings[pointer].is_null()) return;
+    if (holds(settings[pointer].get<double>())) return;
+    flaws.push_back(
+        {std::string("/workload") + key, "is not what the workload's logs were made with"});
   };
-  for (std::size_t i = 0; i < listed.size(); ++i) {
-    const std::string pointer = fmt::format("/artifact/files/{}", i);
-    const auto file = find(files, listed[i]);
-    if (file == files.end()) {
-      add(pointer, listed[i], "is missing");
-    } else if (!differences(*file, listed[i], "").empty()) {
-      add(pointer, listed[i], "is not the file that was measured");
-    }
-  }
-  for (const Json& file : files) {
-    if (find(listed, file) == listed.end()) add("/artifact/files", file, "was not measured");
-  }
+  const std::vector<Passage>& passages = workload.passages;
+  require("/text/max_tokens", [&](double most) { return count_scored(passages) <= most; });
+  require("/text/window", [&](double most) {
+    return std::ranges::all_of(passages,
+                               [&](const Passage& it) { return it.tokens.size() <= most; });
+  });
+  require("/text/skip_tokens", [&](double skipped) {
+    return std::ranges::all_of(passages,
+                               [&](const Passage& it) { return it.first_scored == skipped + 1; });
+  });
+  require("/gsm8k/max_new_tokens", [&](double most) {
+    return std::ranges::all_of(workload.questions,
+                               [&](const Item& it) { return it.request.max_new_tokens <= most; });
+  });
   return flaws;
 }
 
-/// Counted from 1.
-std::size_t first_different_line(std::string_view first, std::string_view second) {
-  return std::count(first.begin(), std::ranges::mismatch(first, second).in1, '\n') + 1;
+/// A baseline is the model as stored and has no budget; a candidate has every default one.
+Flaws check_role(const Json& record, bool is_candidate) {
+  Flaws flaws;
+  for (const Budget& budget : budgets()) {
+    const bool applies =
+        is_candidate && (!budget.needs_gsm8k() || !record["workload"]["gsm8k"].is_null());
+    const bool stated = record["budgets"].contains(budget.name);
+    if (stated ? applies : !applies || !budget.usual) continue;
+    flaws.push_back({fmt::format("/budgets/{}", budget.name),
+                     stated ? "has no figure to bound" : "is missing"});
+  }
+  if (is_candidate) return flaws;
+  const Json as_stored{{"plan",
+                        {{"data_type", nullptr},
+                         {"llm_kv_type", nullptr},
+                         {"cache_format", nullptr},
+                         {"methods", Json::array({"none"})}}}};
+  std::ranges::move(differences(as_stored, record, "a baseline's is"), std::back_inserter(flaws));
+  return flaws;
 }
 
 }  // namespace
@@ -63,14 +79,15 @@ Json read_record(const fs::path& file) {
   return parse_json(mapped.text(), file.string());
 }
 
-Audit::Audit(Json record, fs::path folder, bool must_be_baseline) : folder_(std::move(folder)) {
+Audit::Audit(Json record, fs::path folder, bool must_be_baseline) {
   evidence_.record = std::move(record);
+  evidence_.folder = std::move(folder);
   const Json& stated = evidence_.record;
   if (is_assay_record(stated) && stated["schema_version"] != kContractVersion) {
     misshapen_ = {{"", ""}};
     flaws_ = {{"/schema_version",
                fmt::format("is {}, and this build reads {}; use a later assay",
-                           printable(stated["schema_version"].dump()), kContractVersion)}};
+                           schema::describe(stated["schema_version"]), kContractVersion)}};
     return;
   }
   flaws_ = misshapen_ = evidence_schema().check(stated);
@@ -85,11 +102,15 @@ Audit::Audit(Json record, fs::path folder, bool must_be_baseline) : folder_(std:
   }
   const bool has_baseline = is_candidate ? load_baseline() : sound("/baseline");
   const bool has_logs = load_logs() && parse_logs();
-  if (has_baseline && has_logs && sound("/artifact") && sound("/plan") && sound("/workload") &&
-      sound("/budgets")) {
-    add(differences(derive_record(evidence_, baseline_ ? &*baseline_ : nullptr), stated,
-                    "recomputing it gives"));
+  if (!has_baseline || !has_logs || (baseline_ && !shares_workload())) return;
+  if (!std::ranges::all_of(std::array{"/artifact", "/plan", "/workload", "/budgets"},
+                           [&](const char* part) { return sound(part); })) {
+    return;
   }
+  add(check_settings(stated["workload"], evidence_.workload));
+  add(check_role(stated, is_candidate));
+  add(differences(derive_record(evidence_, baseline_ ? &*baseline_ : nullptr), stated,
+                  "recomputing it gives"));
 }
 
 bool Audit::sound(std::string_view pointer) const {
@@ -111,8 +132,8 @@ bool Audit::load_logs() {
     const std::string path = log["path"];
     Faults faults;
     faults.attempt([&] {
-      if (const auto problem = log_path_problem(folder_, path)) refuse("{}", *problem);
-      const fs::path file = folder_ / path;
+      if (const auto problem = log_path_problem(evidence_.folder, path)) refuse("{}", *problem);
+      const fs::path file = evidence_.folder / path;
       if (log["size"] != file_size(file) || log["sha256"] != Json(file_sha256(file))) {
         refuse("{} is not the file that was hashed", in_quotes(path));
       }
@@ -133,10 +154,7 @@ bool Audit::parse_logs() try {
   read_logs(evidence_.logs, workload);
   const bool is_candidate = !evidence_.record["baseline"].is_null();
   evidence_.trial = read_logs(evidence_.logs, std::as_const(workload), is_candidate);
-  const auto is_quantized = [](const LoggedMatrix& matrix) { return matrix.method != "none"; };
-  if (std::ranges::any_of(read_plan(evidence_.logs), is_quantized) && !is_candidate) {
-    add({{"/baseline", "is null, but the plan quantizes, so this is no baseline"}});
-  }
+  read_plan(evidence_.logs);
   return true;
 } catch (const LogError& error) {
   add({{"/raw_logs/" + error.log(), error.what()}});
@@ -148,11 +166,10 @@ bool Audit::load_baseline() {
   const std::string path = stated["baseline"]["path"];
   Faults faults;
   faults.attempt([&] {
-    if (const auto problem = log_path_problem(folder_, path)) refuse("{}", *problem);
-    Audit audit(read_record(folder_ / path), (folder_ / path).parent_path(), true);
-    for (const auto& [pointer, message] : audit.flaws()) {
-      faults.add("{}: {}: {}", printable(path), pointer, message);
-    }
+    if (const auto problem = log_path_problem(evidence_.folder, path)) refuse("{}", *problem);
+    Audit audit(read_record(evidence_.folder / path), (evidence_.folder / path).parent_path(),
+                true);
+    add(in_baseline(audit.flaws()));
     if (audit.flaws().empty()) baseline_ = std::move(audit.evidence_);
   });
   for (const std::string& message : faults.messages()) add({{"/baseline/path", message}});
@@ -161,64 +178,28 @@ bool Audit::load_baseline() {
   Json shared;
   for (const char* key : {"software", "hardware", "workload"}) shared[key] = baseline_->record[key];
   add(differences(shared, stated, "the baseline's is"));
-  // Whatever the hashes claim, tokens are paired only if the logs are of the same ones.
-  return sound("/raw_logs") && std::ranges::all_of(kWorkloadLogs, [&](const char* name) {
-           const auto hash = [&](const Json& record) {
-             return record["raw_logs"].value(Json::json_pointer(fmt::format("/{}/sha256", name)),
-                                             "");
-           };
-           if (hash(stated) == hash(baseline_->record)) return true;
-           add({{fmt::format("/raw_logs/{}", name),
-                 "is not the baseline's, so the workloads differ"}});
-           return false;
-         });
+  return true;
 }
 
-void Audit::check_weights(const std::string& model_dir) {
-  if (sound("/artifact")) add(weight_flaws(evidence_.record["artifact"]["files"], model_dir));
+// Whatever the hashes claim, tokens are paired only if the logs hold the same ones.
+bool Audit::shares_workload() {
+  const std::size_t before = flaws_.size();
+  const auto text = [](const Logs& logs, const char* name) {
+    return logs.contains(name) ? std::string_view(logs.at(name)) : "";
+  };
+  for (const char* name : kWorkloadLogs) {
+    if (text(evidence_.logs, name) == text(baseline_->logs, name)) continue;
+    add({{fmt::format("/raw_logs/{}", name), "is not the baseline's, so the workloads differ"}});
+  }
+  return flaws_.size() == before;
 }
 
-void Audit::replay(const std::string& model_dir, const std::optional<std::string>& baseline_dir,
-                   int threads) {
-  if (!flaws_.empty()) return;
-  const Json& record = evidence_.record;
-  std::optional<Preflight> baseline;
-  if (baseline_) {
-    const Json& files = baseline_->record["artifact"]["files"];
-    if (baseline_dir) {
-      for (const Flaw& flaw : weight_flaws(files, *baseline_dir))
-        add({{"/baseline", flaw.message}});
-    } else if (files != record["artifact"]["files"]) {
-      refuse("--replay: this record's baseline has other weights; give them with --baseline_dir");
-    }
-    if (!flaws_.empty()) return;
-    baseline = preflight({.model_dir = baseline_dir.value_or(model_dir)});
-  } else if (baseline_dir) {
-    refuse("--baseline_dir: this is the baseline's own record; leave it out");
+Flaws in_baseline(Flaws flaws) {
+  for (Flaw& flaw : flaws) {
+    flaw = {"/baseline",
+            fmt::format("in its record, {}: {}", printable(flaw.pointer), flaw.message)};
   }
-  Faults faults;
-  faults.attempt("--replay needs the record's instruction set",
-                 [&] { cpu::select_isa(record["hardware"]["isa"].get<std::string>()); });
-  faults.refuse_if_any();
-
-  const fs::path recipe = folder_ / record["raw_logs"]["recipe"]["path"].get<std::string>();
-  const ModelOptions options = plan_options(Field(record["plan"], "plan"), model_dir, recipe);
-  const Preflight model = preflight(options);
-  add(differences({{"plan", describe_plan(model, options)}}, record, "its recipe gives"));
-  if (!flaws_.empty()) return;
-  if (baseline) require_baseline(*baseline, model);
-
-  WorkerPool pool(threads);
-  const Quality quality =
-      replay_quality(model, baseline ? &*baseline : nullptr, evidence_.workload, pool);
-  const bool same_build = differences(describe_software(), record["software"], "").empty();
-  for (const auto& [name, text] : to_logs(quality)) {
-    const std::string& logged = evidence_.logs.at(name);
-    if (text == logged) continue;
-    add({{"/raw_logs/" + name,
-          fmt::format("the replay differs from line {} on{}", first_different_line(logged, text),
-                      same_build ? "" : "; this is another build of assay, which may be why")}});
-  }
+  return flaws;
 }
 
 }  // namespace assay

@@ -21,34 +21,31 @@ class Audit {
   Audit(Json record, std::filesystem::path folder)
       : Audit(std::move(record), std::move(folder), false) {}
 
-  /// That the record is of the model in this folder, or with this hub name.
-  void check_weights(const std::string& model_dir);
-
-  /// That the quality part of its trial gives the same bits again. It runs, on the record's
-  /// instruction set, only if there is no flaw so far; `model_dir` must have been checked.
-  void replay(const std::string& model_dir, const std::optional<std::string>& baseline_dir,
-              int threads);
-
   const Flaws& flaws() const { return flaws_; }
 
-  /// Whole if there are no flaws.
+  /// Whether the value there fits the schema, with all that it holds.
+  bool sound(std::string_view pointer) const;
+
+  // These are whole if there are no flaws.
   const Evidence& evidence() const { return evidence_; }
+  const std::optional<Evidence>& baseline() const { return baseline_; }
 
  private:
   Audit(Json record, std::filesystem::path folder, bool must_be_baseline);
 
-  /// Whether the value there fits the schema, with all that it holds.
-  bool sound(std::string_view pointer) const;
   void add(const Flaws& more);
   bool load_logs();
   bool parse_logs();
   bool load_baseline();
+  bool shares_workload();
 
-  std::filesystem::path folder_;
   Evidence evidence_;
   std::optional<Evidence> baseline_;
   Flaws misshapen_;
   Flaws flaws_;
 };
+
+/// The flaws of a baseline's record, as flaws of a record that names it.
+Flaws in_baseline(Flaws flaws);
 
 }  // namespace assay

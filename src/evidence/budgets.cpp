@@ -12,15 +12,16 @@ constexpr const char* kMoreText = "more text (--max_tokens, --dataset)";
 
 // On the baseline's own text, a KL of 0.05 is a perplexity 5% higher: the two defaults agree.
 constexpr std::array<Budget, 5> kBudgets{{
-    {"max_kl", "/mean_kl", "mean KL", as_figure, 0.05, 1e3, "Mean KL divergence, in nats",
+    {"max_kl", "/mean_kl", "mean KL", as_figure, "", 0.05, 1e3, "Mean KL divergence, in nats",
      kMoreText},
-    {"max_ppl_increase", "/perplexity_increase_percent", "perplexity change", as_change, 5, 1e9,
-     "Rise in perplexity, in percent", kMoreText},
-    {"min_top1_agreement", "/top1_agreement", "top-1 agreement", as_share, std::nullopt, 1,
+    {"max_ppl_increase", "/perplexity_increase_percent", "perplexity change", as_change, "%", 5,
+     1e9, "Rise in perplexity, in percent", kMoreText},
+    {"min_top1_agreement", "/top1_agreement", "top-1 agreement", as_share, "%", std::nullopt, 1,
      "Share of tokens with the baseline's first choice, from 0 to 1", kMoreText},
-    {"max_accuracy_drop", "/gsm8k/accuracy_drop_points", "GSM8K accuracy drop", as_points, 5, 100,
-     "Fall in GSM8K accuracy, in percentage points", "more questions (--num_questions)"},
-    {"min_speedup", "/speedup", "speedup", as_ratio, std::nullopt, 1e3,
+    {"max_accuracy_drop", "/gsm8k/accuracy_drop_points", "GSM8K accuracy drop", as_points,
+     " points", 5, 100, "Fall in GSM8K accuracy, in percentage points",
+     "more questions (--num_questions)"},
+    {"min_speedup", "/speedup", "speedup", as_ratio, "x", std::nullopt, 1e3,
      "Output tokens per second, as a multiple of the baseline's", "more runs (--runs)"},
 }};
 

@@ -20,6 +20,7 @@ struct Budget {
   const char* figure;  ///< What it bounds: a pointer into a record's `results.paired`.
   const char* label;
   Style style;
+  const char* unit;
   std::optional<double> usual;
   double most;  ///< That makes sense as a limit; the least is 0.
   const char* help;
@@ -28,9 +29,10 @@ struct Budget {
   bool is_maximum() const { return std::string_view(name).starts_with("max"); }
   bool needs_gsm8k() const { return std::string_view(figure).starts_with("/gsm8k/"); }
 
-  /// Such as "at most 0.0500".
+  /// Such as "at most 5%", with every digit that was typed.
   std::string describe(double limit) const {
-    return (is_maximum() ? "at most " : "at least ") + style(limit);
+    const double shown = style == as_share ? 100 * limit : limit;
+    return fmt::format("{} {:.12g}{}", is_maximum() ? "at most" : "at least", shown, unit);
   }
 
   /// Passes if the whole interval is within the limit, and fails if none of it is.

@@ -16,26 +16,10 @@
 #include "evidence/report_page.h"
 #include "evidence/results.h"
 #include "evidence/summary.h"
+#include "text/utf8.h"
 
 namespace assay {
 namespace {
-
-/// Unique even on a file system that ignores letter case.
-std::string choose_profile(std::string name, std::vector<std::string>& taken) {
-  constexpr std::size_t kLongest = 80;
-  name.resize(std::clamp<std::size_t>(name.size(), 1, kLongest));
-  for (char& letter : name) {
-    const bool may_follow =
-        &letter != name.data() && std::string_view("+-.").find(letter) != name.npos;
-    if (std::isalnum(static_cast<unsigned char>(letter)) == 0 && !may_follow) letter = '_';
-  }
-  std::string profile = name;
-  const auto is_same = [&](const std::string& other) { return same_letters(other, profile); };
-  for (int copy = 2; std::ranges::any_of(taken, is_same); ++copy) {
-    profile = fmt::format("{}-{}", name, copy);
-  }
-  return taken.emplace_back(profile);
-}
 
 class Referee {
  public:
@@ -43,55 +27,55 @@ class Referee {
       : comparison_(std::move(comparison)), folder_(folder), pool_(comparison_.threads) {
     Json workload = comparison_.sources;
     workload["speed"].update(describe_load(comparison_.workload));
+    const std::optional<int>& cache = comparison_.baseline.options.cache_tokens;
+    workload["speed"]["max_total_token_num"] = cache ? Json(*cache) : Json();
     shared_ = {{"software", describe_software()},
                {"hardware", describe_hardware(comparison_.threads)},
                {"workload", workload}};
 
     // Every conflict with the folder's contents is found before any model loads.
-    enter(comparison_.baseline, kBaselineProfile);
-    if (!places_.front().evidence) folder.require_unused();
-    std::vector<std::string> taken{kBaselineProfile, kWorkloadFolder};
-    for (const Entrant& it : comparison_.candidates) enter(it, choose_profile(it.name, taken));
+    enter(comparison_.baseline);
+    for (const Entrant& candidate : comparison_.candidates) enter(candidate);
   }
 
   std::vector<Evidence> run() && {
     std::vector<Evidence> all;
     all.reserve(places_.size());
+    folder_.remove_reports();
     for (Place& place : places_) {
       const Evidence* const baseline = all.empty() ? nullptr : &all.front();
       announce(place, all.size() + 1);
       const bool is_new = !place.evidence;
       Evidence evidence = is_new ? measure(place, baseline) : *std::move(place.evidence);
-      if (is_new && !baseline) folder_.clear();
+      if (is_new && !baseline) folder_.remove_records();
       if (baseline) evidence.record["budgets"] = describe_limits();
       evidence.record = derive_record(evidence, baseline);
       folder_.save(evidence);
       all.push_back(std::move(evidence));
     }
-    folder_.write(kReportTable, Summary(all).markdown());
-    folder_.write(kReportPage, report_page(all));
+    folder_.save_report(kReportTable, Summary(all).markdown());
+    folder_.save_report(kReportPage, report_page(all));
     return all;
   }
 
  private:
   struct Place {
     const Entrant* entrant;
-    std::string profile;
     Json setup;  ///< What a stored record must match to stand for a new trial.
     std::optional<Evidence> evidence;
   };
 
-  void enter(const Entrant& entrant, const std::string& profile) {
+  void enter(const Entrant& entrant) {
+    const std::string& profile = entrant.profile;
     const std::filesystem::path& model = entrant.preflight.plan.folder();
     if (!files_.contains(model)) files_[model] = describe_files(model);
     Json setup{{"profile", profile},
                {"artifact", {{"files", files_[model]}}},
-               {"plan", describe_plan(entrant.preflight, entrant.options)}};
+               {"plan", describe_plan(entrant.preflight.plan, entrant.options)}};
     setup.update(shared_);
     std::optional<Evidence> found = folder_.find(profile, setup);
-    if (!places_.empty() && !places_.front().evidence) found.reset();
     if (!found) work_left_ += work_of(profile);
-    places_.emplace_back(&entrant, profile, std::move(setup), std::move(found));
+    places_.emplace_back(&entrant, std::move(setup), std::move(found));
   }
 
   /// A candidate's trial runs the baseline too.
@@ -103,7 +87,7 @@ class Referee {
       const double seconds = stopwatch_.elapsed().count() * work_left_ / work_done_;
       state += fmt::format("; about {} left in all", describe_seconds(seconds));
     }
-    spdlog::info("[{}/{}] {}: {}", number, places_.size(), place.profile, state);
+    spdlog::info("[{}/{}] {}: {}", number, places_.size(), place.entrant->profile, state);
   }
 
   Evidence measure(const Place& place, const Evidence* baseline) {
@@ -112,7 +96,7 @@ class Referee {
     evidence.trial =
         baseline ? try_candidate(model, comparison_.baseline.preflight, evidence.workload, pool_)
                  : try_baseline(model, evidence.workload, comparison_.generated_tokens, pool_);
-    evidence.logs = plan_logs(model);
+    evidence.logs = {{"plan", plan_log(model.plan)}, {"recipe", recipe_log(model.recipe)}};
     evidence.logs.merge(to_logs(evidence.workload));
     evidence.logs.merge(to_logs(evidence.trial));
 
@@ -128,8 +112,8 @@ class Referee {
               {"artifact", {{"model", public_name(*place.entrant->options.model_dir)}}}};
     record.update(place.setup, /*merge_objects=*/true);
     if (baseline) record["baseline"]["path"] = EvidenceFolder::record_name(kBaselineProfile);
-    work_done_ += work_of(place.profile);
-    work_left_ -= work_of(place.profile);
+    work_done_ += work_of(place.entrant->profile);
+    work_left_ -= work_of(place.entrant->profile);
     return evidence;
   }
 
@@ -154,6 +138,33 @@ class Referee {
 };
 
 }  // namespace
+
+std::string to_profile(std::string name) {
+  constexpr std::size_t kLongest = 120;
+  name.resize(std::max<std::size_t>(valid_utf8_size(name.substr(0, kLongest)), 1));
+  for (char& letter : name) {
+    const auto code = static_cast<unsigned char>(letter);
+    const bool may_follow =
+        &letter != name.data() && std::string_view("+-.").find(letter) != name.npos;
+    if (code < 0x80 && std::isalnum(code) == 0 && !may_follow) letter = '_';
+  }
+  return name;
+}
+
+void require_distinct_profiles(const std::vector<Entrant>& candidates) {
+  // Some file systems ignore letter case.
+  std::vector<std::string> taken{kBaselineProfile, kWorkloadFolder};
+  for (const Entrant& candidate : candidates) {
+    if (std::ranges::any_of(taken,
+                            [&](const auto& it) { return same_letters(it, candidate.profile); })) {
+      refuse(
+          "the name {} is taken; give each candidate once, and its file or folder a name of its "
+          "own",
+          in_quotes(candidate.profile));
+    }
+    taken.push_back(candidate.profile);
+  }
+}
 
 std::vector<Evidence> compare(Comparison comparison, const EvidenceFolder& folder) {
   return Referee(std::move(comparison), folder).run();

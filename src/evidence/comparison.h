@@ -11,7 +11,7 @@ namespace assay {
 
 /// A model that is ready to be measured.
 struct Entrant {
-  std::string name;  ///< Made fit for a file's name, and unique, it becomes the record's `profile`.
+  std::string profile;
   ModelOptions options;
   Preflight preflight;
 };
@@ -25,6 +25,11 @@ struct Comparison {
   std::map<std::string, double> limits;  ///< By the budget's name.
   int threads = 1;
 };
+
+/// A candidate's name, made fit to be a file's.
+std::string to_profile(std::string name);
+
+void require_distinct_profiles(const std::vector<Entrant>& candidates);
 
 /// Measures what the folder does not hold yet, judges every candidate, and writes the records and
 /// the reports. Returns the evidence, the baseline's first.

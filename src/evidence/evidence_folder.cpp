@@ -1,7 +1,6 @@
 #include "evidence/evidence_folder.h"
 
 #include <dirent.h>
-#include <spdlog/spdlog.h>
 #include <sys/file.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 
 #include "base/hash.h"
 #include "base/mapped_file.h"
+#include "base/spelling.h"
 #include "base/whole_file.h"
 #include "evidence/audit.h"
 
@@ -18,7 +18,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kWayOut = "choose another --output, or replace it with --overwrite";
+constexpr const char* kWayOut = "choose another --output, or start afresh with --overwrite";
+
+std::string seal_of(std::string_view text) { return fmt::format("\n<!-- {} -->\n", sha256(text)); }
+
+bool is_sealed(std::string_view report) {
+  const std::string_view text = report.substr(0, report.rfind("\n<!-- "));
+  return report.substr(text.size()) == seal_of(text);
+}
 
 fs::path log_path(const std::string& profile, const std::string& name) {
   const bool shared = std::ranges::count(kWorkloadLogs, name) > 0;
@@ -40,15 +47,29 @@ EvidenceFolder::EvidenceFolder(fs::path path, bool overwrite)
     refuse("--output: another comparison is writing to {}; wait, or choose another",
            path_.string());
   }
+  for (const char* name : {kReportPage, kReportTable}) {
+    if (overwrite_ || !is_present(path_ / name) || is_sealed(MappedFile(path_ / name).text()))
+      continue;
+    refuse("{} is not as assay wrote it; move it away, {}", (path_ / name).string(), kWayOut);
+  }
 }
 
 std::optional<Evidence> EvidenceFolder::find(const std::string& profile, const Json& setup) const {
+  if (overwrite_) return {};
   const fs::path file = path_ / record_name(profile);
-  if (!is_present(file)) return {};
+  const fs::path logs = path_ / log_path(profile, "plan").parent_path();
+  if (!is_present(file)) {
+    require_absent(logs);
+    if (profile != kBaselineProfile) return {};
+    require_absent(path_ / log_path(profile, "passages").parent_path());
+    for (const fs::path& record : records()) require_absent(record);
+    return {};
+  }
   try {
     const auto refuse_first = [&](const Flaws& flaws, std::string_view what) {
       if (flaws.empty()) return;
-      refuse("{} {}: {} {}", file.string(), what, flaws.front().pointer, flaws.front().message);
+      refuse("{} {}: {} {}", file.string(), what, printable(flaws.front().pointer),
+             flaws.front().message);
     };
     const Json record = read_record(file);
     refuse_first(differences(setup, record, "now"), "is from another comparison");
@@ -56,36 +77,35 @@ std::optional<Evidence> EvidenceFolder::find(const std::string& profile, const J
     refuse_first(audit.flaws(), "is not valid");
     return audit.evidence();
   } catch (const InputError& error) {
-    if (!overwrite_) refuse("{}; {}", error.what(), kWayOut);
-    spdlog::info("{}; it will be replaced", error.what());
-    return {};
+    if (profile == kBaselineProfile) refuse("{}; {}", error.what(), kWayOut);
+    refuse("{}; remove it and {}, {}", error.what(), logs.string(), kWayOut);
   }
 }
 
-std::vector<fs::path> EvidenceFolder::outputs() const {
+void EvidenceFolder::require_absent(const fs::path& path) const {
+  if (!is_present(path)) return;
+  refuse("{} belongs to no finished part of this comparison; remove it, {}", path.string(),
+         kWayOut);
+}
+
+std::vector<fs::path> EvidenceFolder::records() const {
   std::vector<fs::path> found;
   for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
-    const std::string name = entry.path().filename();
-    Faults unreadable;
-    bool is_record = false;
-    if (name.ends_with(record_name(""))) {
-      unreadable.attempt([&] { is_record = is_assay_record(read_record(entry)); });
-    }
-    if (is_record || name == kReportPage || name == kReportTable) found.push_back(entry);
+    if (!entry.path().string().ends_with(record_name(""))) continue;
+    Faults().attempt([&] {  // What cannot be read is not assay's.
+      if (is_assay_record(read_record(entry))) found.push_back(entry);
+    });
   }
   return found;
 }
 
-void EvidenceFolder::require_unused() const {
-  if (const std::vector<fs::path> found = outputs(); !found.empty() && !overwrite_) {
-    refuse("{} is not from this comparison; {}", found.front().string(), kWayOut);
-  }
+void EvidenceFolder::remove_reports() const {
+  for (const char* name : {kReportPage, kReportTable}) remove(path_ / name);
 }
 
-void EvidenceFolder::clear() const {
-  for (const fs::path& file : outputs()) {
+void EvidenceFolder::remove_records() const {
+  for (const fs::path& file : records()) {
     remove(file);
-    if (file.extension() != ".json") continue;
     const std::string profile = file.stem().stem();
     for (const char* name : kAllLogs) {
       const fs::path log = path_ / log_path(profile, name);
@@ -107,6 +127,10 @@ void EvidenceFolder::save(Evidence& evidence) const {
   record["raw_logs"] = std::move(listed);
   record["run_id"] = compute_run_id(record);
   write(record_name(evidence.profile()), json_text(record, 2) + '\n');
+}
+
+void EvidenceFolder::save_report(const char* name, const std::string& text) const {
+  write(name, text + seal_of(text));
 }
 
 void EvidenceFolder::write(const std::string& name, std::string_view text) const {

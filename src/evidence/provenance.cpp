@@ -20,18 +20,6 @@ Json or_null(const std::optional<Value>& value) {
   return value ? Json(*value) : Json();
 }
 
-Json describe_recipe(const Recipe& recipe) {
-  Json entries = Json::array();
-  for (const Entry& entry : recipe.entries) {
-    Json& it =
-        entries.emplace_back(Json{{"name", entry.name}, {"quant_type", entry.choice.method->name}});
-    if (!entry.layers) continue;
-    const auto numbers = std::views::keys(*entry.layers);
-    it["layer_nums"] = std::vector(numbers.begin(), numbers.end());
-  }
-  return {{"quant_type", recipe.fallback.method->name}, {"mix_bits", entries}};
-}
-
 }  // namespace
 
 std::string public_name(const std::string& path_or_hub_name) {
@@ -53,9 +41,9 @@ Json describe_files(const fs::path& model_folder) {
   return files;
 }
 
-Logs plan_logs(const Preflight& model) {
+std::string plan_log(const Plan& plan) {
   std::string rows;
-  for (const PlannedMatrix& matrix : model.plan.matrices()) {
+  for (const PlannedMatrix& matrix : plan.matrices()) {
     const WeightSpec& weight = matrix.weight;
     rows += json_text({{"name", weight.name},
                        {"part", weight.part},
@@ -67,16 +55,28 @@ Logs plan_logs(const Preflight& model) {
                        {"bytes", matrix.bytes()}});
     rows += '\n';
   }
-  return {{"plan", rows}, {"recipe", json_text(describe_recipe(model.recipe)) + '\n'}};
+  return rows;
 }
 
-Json describe_plan(const Preflight& model, const ModelOptions& options) {
-  const std::optional<CacheFormat>& cache = model.plan.cache_format();
+std::string recipe_log(const Recipe& recipe) {
+  Json entries = Json::array();
+  for (const Entry& entry : recipe.entries) {
+    Json& it =
+        entries.emplace_back(Json{{"name", entry.name}, {"quant_type", entry.choice.method->name}});
+    if (!entry.layers) continue;
+    const auto numbers = std::views::keys(*entry.layers);
+    it["layer_nums"] = std::vector(numbers.begin(), numbers.end());
+  }
+  return json_text({{"quant_type", recipe.fallback.method->name}, {"mix_bits", entries}}) + '\n';
+}
+
+Json describe_plan(const Plan& plan, const ModelOptions& options) {
+  const std::optional<CacheFormat>& cache = plan.cache_format();
   return {{"data_type", or_null(options.data_type)},
           {"llm_kv_type", or_null(options.llm_kv_type)},
           {"llm_kv_quant_group_size", or_null(options.llm_kv_quant_group_size)},
           {"cache_format", cache ? Json(describe(*cache)) : Json()},
-          {"matrices_sha256", sha256(plan_logs(model).at("plan"))}};
+          {"matrices_sha256", sha256(plan_log(plan))}};
 }
 
 ModelOptions plan_options(const Field& plan, std::string model_dir, std::string recipe_path) {

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <string>
 
-#include "engine/preflight.h"
-#include "evidence/logs.h"
+#include "base/field.h"
+#include "plan/plan.h"
 
 // The parts of a record that say what was measured, and with what. None names a user or a place.
 
@@ -16,11 +16,13 @@ std::string public_name(const std::string& path_or_hub_name);
 /// The name, size and hash of each file that decides what the model computes.
 Json describe_files(const std::filesystem::path& model_folder);
 
-/// The logs "plan", with a row for each matrix, and "recipe", which --quant_cfg reads. The user's
-/// own YAML is not kept, since its comments may say anything.
-Logs plan_logs(const Preflight& model);
+/// A row for each matrix.
+std::string plan_log(const Plan& plan);
 
-Json describe_plan(const Preflight& model, const ModelOptions& options);
+/// As --quant_cfg reads it. The user's own YAML is not kept, since its comments may say anything.
+std::string recipe_log(const Recipe& recipe);
+
+Json describe_plan(const Plan& plan, const ModelOptions& options);
 
 /// The inverse, for a replay: the options that give the same plan again.
 ModelOptions plan_options(const Field& plan, std::string model_dir, std::string recipe_path);

@@ -4,11 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/hash.h"
-#include "base/spelling.h"
 #include "evidence/budgets.h"
 #include "evidence/results.h"
+#include "evidence/schema/value.h"
 
 namespace assay {
 namespace {
@@ -30,11 +31,14 @@ std::string canonical(const Json& value) {
 void derive_plan(const Logs& logs, Json& plan) {
   double weights = 0;
   double bytes = 0;
+  std::set<std::string> methods;
   for (const LoggedMatrix& matrix : read_plan(logs)) {
     weights += matrix.weights;
     bytes += matrix.bytes;
+    methods.insert(matrix.method);
   }
   plan["matrices_sha256"] = sha256(logs.at("plan"));
+  plan["methods"] = methods;
   plan["weight_bytes"] = std::llround(bytes);
   plan["bits_per_weight"] = 8 * bytes / weights;
 }
@@ -72,7 +76,8 @@ void derive_verdict(Json& record) {
 bool same_value(const Json& expected, const Json& found) {
   if (!expected.is_number_float() || !found.is_number()) return expected == found;
   const double value = expected;
-  return std::abs(value - found.get<double>()) <= 1e-12 * std::max(std::abs(value), 1e-3);
+  return std::isfinite(value) &&
+         std::abs(value - found.get<double>()) <= 1e-12 * std::max(std::abs(value), 1e-3);
 }
 
 void compare(const Json& expected, const Json& found, const Json::json_pointer& where,
@@ -86,8 +91,8 @@ void compare(const Json& expected, const Json& found, const Json::json_pointer& 
       compare(value, found.contains(step) ? found[step] : kAbsent, where / key, source, flaws);
     }
   } else if (!same_value(expected, found)) {
-    flaws.push_back({where.to_string(), fmt::format("is {}, but {} {}", printable(json_text(found)),
-                                                    source, printable(json_text(expected)))});
+    flaws.push_back({where.to_string(), fmt::format("is {}, but {} {}", schema::describe(found),
+                                                    source, schema::describe(expected))});
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <string>
 
@@ -23,6 +24,7 @@ struct Evidence {
   Logs logs;
   Workload workload;
   Trial trial;
+  std::filesystem::path folder;  ///< Where the record's paths start, if it was read.
 
   std::string profile() const { return record["profile"]; }
 };

@@ -119,6 +119,7 @@ std::vector<Summary::Fact> describe_conditions(const Json& record) {
     const Json& value = record.at(Json::json_pointer(pointer));
     return value.is_null() ? otherwise : printable(value.get<std::string>());
   };
+  const double requests = number(record, "/workload/speed/prompts");
   std::vector<std::string> limits;
   for (const Budget& budget : budgets()) {
     if (!record["budgets"].contains(budget.name)) continue;
@@ -129,17 +130,16 @@ std::vector<Summary::Fact> describe_conditions(const Json& record) {
       {"Quality", fmt::format("{} tokens of {}", number(record, "/results/quality/tokens"),
                               text("/workload/text/dataset", "the baseline's own text"))},
       {"Speed",
-       fmt::format(
-           "{} runs of {} requests from {}, {} at once; {} prompt and {} output tokens a run",
-           number(record, "/workload/speed/recorded_runs"),
-           number(record, "/workload/speed/prompts"),
-           text("/workload/speed/dataset", "random prompts"),
-           number(record, "/workload/speed/max_concurrency"),
-           number(record, "/workload/speed/input_tokens"),
-           number(record, "/workload/speed/output_tokens"))},
-      {"Machine", fmt::format("{}, {}, {} threads; assay {}", text("/hardware/processor"),
-                              text("/hardware/isa"), number(record, "/hardware/threads"),
-                              text("/software/assay"))},
+       fmt::format("{} of {} from {}, {} at once; {} prompt and {} output tokens a run",
+                   count_of(number(record, "/workload/speed/recorded_runs"), "run"),
+                   count_of(requests, "request"), text("/workload/speed/dataset", "random prompts"),
+                   std::min(requests, number(record, "/workload/speed/max_concurrency")),
+                   number(record, "/workload/speed/input_tokens"),
+                   number(record, "/workload/speed/output_tokens"))},
+      {"Machine",
+       fmt::format("{}, {}, {}; assay {}", text("/hardware/processor"), text("/hardware/isa"),
+                   count_of(number(record, "/hardware/threads"), "thread"),
+                   text("/software/assay"))},
   };
 }
 
@@ -175,8 +175,7 @@ Summary::Summary(std::span<const Evidence> all)
     }
   }
   all_passed = passed == all.size() - 1;
-  headline = fmt::format("{} of {} candidate{} passed", passed, all.size() - 1,
-                         all.size() == 2 ? "" : "s");
+  headline = fmt::format("{} of {} passed", passed, count_of(all.size() - 1, "candidate"));
 }
 
 std::string Summary::markdown() const {

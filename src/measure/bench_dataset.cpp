@@ -1,5 +1,7 @@
 #include "measure/bench_dataset.h"
 
+#include <spdlog/spdlog.h>
+
 #include <fmt/ranges.h>
 
 #include <iterator>
@@ -54,6 +56,9 @@ std::vector<Request> read_bench_dataset(const std::filesystem::path& path,
   });
   if (requests.empty()) {
     refuse("{}: has no requests; `assay bench prepare-dataset` writes some", path.string());
+  }
+  if (requests.size() < most) {
+    spdlog::warn("{} has {} of the {} requests asked for", path.string(), requests.size(), most);
   }
   return requests;
 }

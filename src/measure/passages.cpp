@@ -58,7 +58,12 @@ class PassageReader {
     if (has("input_ids")) return add_tokens(read_tokens(row["input_ids"]));
     if (has("text")) return add_text(row["text"].text());
     if (has("messages")) return add_text(render(row["messages"]));
-    if (has("prompt")) return add_text(row["prompt"].text() + row["completion"].text_or(""));
+    if (has("prompt")) {
+      const char* reply = has("completion") ? "completion"
+                          : has("response") ? "response"
+                                            : "output";
+      return add_text(row["prompt"].text() + row[reply].text_or(""));
+    }
     if (has("question")) return add_text(row["question"].text() + "\n" + row["answer"].text());
     row.reject("has no text; give 'text', 'messages', 'prompt', 'question' or 'input_ids'");
   }
@@ -121,7 +126,7 @@ bool is_json_lines(const std::filesystem::path& path) {
 void require_plain_text(std::string_view text, const std::filesystem::path& path) {
   const std::size_t valid = std::min(valid_utf8_size(text), text.find('\0'));
   if (valid == text.size()) return;
-  refuse("{}:{}: not text in UTF-8; save it as that", path.string(),
+  refuse("{}:{}: not text in UTF-8; unpack it, or save it as that", path.string(),
          std::ranges::count(text.substr(0, valid), '\n') + 1);
 }
 

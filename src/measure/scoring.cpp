@@ -150,19 +150,26 @@ class Scorer {
   Scoring scoring_;
 };
 
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// KL has a long tail, which fewer tokens are likely to miss altogether.
+constexpr std::size_t kFewestTokens = 200;
+
 /// The mean of `value(passage, token)`, between `least` and `most`.
 template <class Value>
 Estimate token_mean(std::span<const Scores> scores, double least, double most, const Value& value) {
   std::vector<Cluster> clusters;
+  std::size_t tokens = 0;
   for (std::size_t passage = 0; passage < scores.size(); ++passage) {
     Cluster& cluster = clusters.emplace_back(0, scores[passage].logprobs.size());
     for (std::size_t token = 0; token < cluster.count; ++token)
       cluster.sum += value(passage, token);
+    tokens += scores[passage].logprobs.size();
   }
-  return clustered_mean(clusters).through([&](double it) { return std::clamp(it, least, most); });
+  Estimate mean = clustered_mean(clusters);
+  if (tokens < kFewestTokens) mean = {mean.value, -kInfinity, kInfinity};
+  return mean.through([&](double it) { return std::clamp(it, least, most); });
 }
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 }  // namespace
 
@@ -176,8 +183,8 @@ Scoring score_passages(const std::vector<Passage>& passages, Model& model, Model
 void require_baseline(const Preflight& baseline, const Preflight& model) {
   for (const PlannedMatrix& matrix : baseline.plan.matrices()) {
     if (!matrix.format.weights.quantized()) continue;
-    refuse("{} is quantized ({}), so it cannot be the baseline", baseline.plan.folder().string(),
-           matrix.method);
+    refuse("{} is quantized ({}), so it cannot be the baseline; name the unquantized model",
+           baseline.plan.folder().string(), matrix.method);
   }
   const Model::Limits limits = baseline.plan.limits();
   bool same = limits.vocabulary == model.plan.limits().vocabulary;
@@ -220,6 +227,11 @@ Divergence::Divergence(std::span<const Scores> model, std::span<const Scores> ba
   for (const Scores& it : model)
     all.insert(all.end(), it.divergences.begin(), it.divergences.end());
   kl = Sample(std::move(all));
+
+  // If every token agrees, passages do not vary, and yet nothing is certain.
+  const Estimate by_token = proportion(std::llround(top1_agreement.value * kl.size()), kl.size());
+  top1_agreement.low = std::min(top1_agreement.low, by_token.low);
+  top1_agreement.high = std::max(top1_agreement.high, by_token.high);
 }
 
 }  // namespace assay

@@ -78,7 +78,7 @@ ChoiceWriter::ChoiceWriter(const OpenAiRequest& request, int index, const Tokeni
 // The openai client counts the log-probabilities of a later choice's first chunk twice, so that
 // chunk holds the role alone.
 std::optional<Json> ChoiceWriter::opening() const {
-  if (started_ || request_.endpoint != Endpoint::kChat) return {};
+  if (started_ || request_.route != Route::kChat) return {};
   return Json{{"index", index_},
               {"delta", {{"role", "assistant"}, {"content", ""}}},
               {"logprobs", nullptr},
@@ -88,7 +88,7 @@ std::optional<Json> ChoiceWriter::opening() const {
 Json ChoiceWriter::write(Update update) {
   Json choice;
   choice["index"] = index_;
-  if (request_.endpoint == Endpoint::kChat) {
+  if (request_.route == Route::kChat) {
     write_chat(update, choice);
   } else {
     write_completion(update, choice);

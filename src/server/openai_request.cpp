@@ -114,18 +114,18 @@ class Parser {
   Parser(Json body, const Engine& engine, const ServedModel& model)
       : fields_(Field(std::move(body), "")), engine_(engine), model_(model) {}
 
-  OpenAiRequest parse(Endpoint endpoint) && {
+  OpenAiRequest parse(Route route) && {
     if (const auto name = fields_.find("model"); name && name->text() != model_.name) {
       throw UnknownModel(name->text(), model_.name);
     }
-    request_.endpoint = endpoint;
+    request_.route = route;
     read_sampling();
     read_ending();
     read_delivery();
     fields_.ignore({"metadata", "parallel_tool_calls", "prediction", "prompt_cache_key",
                     "prompt_cache_retention", "request_id", "safety_identifier", "service_tier",
                     "store", "user"});
-    if (endpoint == Endpoint::kChat) {
+    if (route == Route::kChat) {
       read_chat();
     } else {
       read_completion();
@@ -274,9 +274,9 @@ Request OpenAiRequest::engine_request(int choice) const {
   return request;
 }
 
-OpenAiRequest parse_openai_request(Endpoint endpoint, std::string_view body, const Engine& engine,
+OpenAiRequest parse_openai_request(Route route, std::string_view body, const Engine& engine,
                                    const ServedModel& model) {
-  return Parser(parse_json_object(body, "request body"), engine, model).parse(endpoint);
+  return Parser(parse_json_object(body, "request body"), engine, model).parse(route);
 }
 
 }  // namespace assay

@@ -12,7 +12,7 @@
 
 namespace assay {
 
-enum class Endpoint : bool { kCompletions, kChat };
+enum class Route : bool { kCompletions, kChat };
 
 /// A request for a model that is not the served one: HTTP 404.
 class UnknownModel : public FieldError {
@@ -26,9 +26,9 @@ struct Prompt {
   std::uint64_t seed = 0;
 };
 
-/// A request to either endpoint, each of whose choices the engine has found valid.
+/// A request to either route, each of whose choices the engine has found valid.
 struct OpenAiRequest {
-  Endpoint endpoint = Endpoint::kCompletions;
+  Route route = Route::kCompletions;
   std::vector<Prompt> prompts;
   Request settings;  ///< What the choices share: everything but prompt and seed.
   int n = 1;
@@ -44,7 +44,7 @@ struct OpenAiRequest {
 };
 
 /// Parses, renders, tokenizes and validates. Whatever is wrong with `body` is an InputError.
-OpenAiRequest parse_openai_request(Endpoint endpoint, std::string_view body, const Engine& engine,
+OpenAiRequest parse_openai_request(Route route, std::string_view body, const Engine& engine,
                                    const ServedModel& model);
 
 }  // namespace assay

@@ -26,7 +26,7 @@ Json describe_model(std::string_view model, std::int64_t created) {
 
 /// The members that every chunk repeats, written once.
 std::string make_header(const OpenAiRequest& request, std::string_view model) {
-  const bool chat = request.endpoint == Endpoint::kChat;
+  const bool chat = request.route == Route::kChat;
   const char* chat_object = request.stream ? "chat.completion.chunk" : "chat.completion";
   thread_local std::mt19937_64 random(std::random_device{}());
   return fmt::format(R"("id":"{}-{:016x}","object":"{}","created":{},"model":{})",
@@ -112,7 +112,7 @@ class Completion final : public PendingResponse {
     std::string text = fmt::format(R"({{{},"choices":[{}])", header_, choices);
     if (!usage.empty()) text += fmt::format(R"(,"usage":{})", usage);
     const bool is_first = !std::exchange(envelope_sent_, true);
-    if (is_first && request_.endpoint == Endpoint::kChat && request_.return_token_ids) {
+    if (is_first && request_.route == Route::kChat && request_.return_token_ids) {
       text += R"(,"prompt_token_ids":)" + json_text(request_.prompts.front().tokens);
     }
     text += '}';

@@ -48,15 +48,15 @@ HttpAnswer OpenAiRoutes::route(const HttpRequest& request, Wake wake) {
   const auto get = [&](HttpResponse response) {
     return request.method == "GET" ? std::move(response) : wrong_method(request, "GET");
   };
-  const auto complete = [&](Endpoint endpoint) -> HttpAnswer {
+  const auto complete = [&](Route route) -> HttpAnswer {
     if (request.method != "POST") return wrong_method(request, "POST");
-    return start_completion(parse_openai_request(endpoint, request.body, engine_, model_), engine_,
+    return start_completion(parse_openai_request(route, request.body, engine_, model_), engine_,
                             model_.name, std::move(wake));
   };
 
   const std::string_view path = request.path;
-  if (path == "/v1/completions") return complete(Endpoint::kCompletions);
-  if (path == "/v1/chat/completions") return complete(Endpoint::kChat);
+  if (path == "/v1/completions") return complete(Route::kCompletions);
+  if (path == "/v1/chat/completions") return complete(Route::kChat);
   if (path == "/health") return get(health_response());
   if (path == "/v1/models") return get(model_list_response(model_.name, created_));
   if (path.starts_with(kModelPrefix)) {

@@ -28,6 +28,10 @@ std::vector<std::string> offered(const Outcome& outcome) {
   return names;
 }
 
+TEST_F(Cli, TheVersionFlagWinsOverACommand) {
+  EXPECT_THAT(run("--version generate").out, ContainsRegex("^[0-9.]+\n$"));
+}
+
 TEST_F(Cli, EveryListedNameIsInTheHelpAndGenerates) {
   std::vector<std::string> listed;
   const Json table = run("methods --json").json();

@@ -11,8 +11,9 @@ using ::testing::Not;
 class Measuring : public Cli {
  protected:
   std::string text() const {
-    return scratch_.write("text.txt",
-                          "The quick brown fox jumps over the lazy dog, twice or more.");
+    std::string counting;
+    for (int i = 0; i < 100; ++i) counting += fmt::format("{} ", i * i);
+    return scratch_.write("text.txt", counting);
   }
   std::string out(const std::string& name = "") const { return scratch_.path() / "out put" / name; }
 
@@ -47,7 +48,8 @@ TEST_F(Measuring, EvalRefusesWhatCannotBeMeasured) {
   expect_refusal(with_model("eval ppl"), "--dataset is required");
   expect_refusal(with_model("eval kl --window 64"), "give --dataset");
   expect_refusal(with_model("eval ppl --window 2000 --dataset " + text()), "at most 1024");
-  expect_refusal(run("eval klx"), "did you mean 'kl'");
+  expect_refusal(run("eval klx --dataset ppl"), "did you mean 'kl'");
+  expect_refusal(with_model("eval ppl --dataset /dev/null"), "a pipe or a device");
   const TinyModel other({{"vocab_size", "280"}});
   write_tiny_tokenizer(other.path());
   expect_refusal(with_model("eval kl --baseline_dir " + other.path().string()), "vocabularies");

@@ -2,12 +2,13 @@
 
 #include <gmock/gmock.h>
 
+#include <numeric>
 #include <regex>
 
 #include "base/hash.h"
 #include "base/mapped_file.h"
-#include "evidence/audit.h"
 #include "evidence/budgets.h"
+#include "evidence/replay.h"
 #include "evidence/report_page.h"
 #include "evidence/summary.h"
 #include "flaws.h"
@@ -29,6 +30,12 @@ using ::testing::Not;
 
 std::string contents(const fs::path& file) { return std::string(MappedFile(file).text()); }
 
+std::vector<Token> ramp(Token first, int count) {
+  std::vector<Token> tokens(count);
+  std::iota(tokens.begin(), tokens.end(), first);
+  return tokens;
+}
+
 class Compared : public ::testing::Test {
  protected:
   Compared() {
@@ -39,12 +46,12 @@ class Compared : public ::testing::Test {
   Comparison comparison(const std::vector<std::string>& methods) const {
     const auto enter = [&](const std::string& method) {
       const ModelOptions options{.model_dir = model_.path(), .quant = {method}};
-      return Entrant{method, options, preflight(options)};
+      return Entrant{method == "none" ? kBaselineProfile : method, options, preflight(options)};
     };
     Comparison it{enter("none"), {}};
     for (const std::string& method : methods) it.candidates.push_back(enter(method));
     it.workload = {
-        .passages = {{{1, 2, 3, 4, 5}}, {{9, 8, 7, 6}, 2}, {{20, 30, 40}}},
+        .passages = {{ramp(1, 70)}, {ramp(90, 70), 2}, {ramp(180, 70)}},
         .prompts = {{fixed_request({1, 2}, 3), "first"}, {fixed_request({3}, 3), "second"}},
         .questions = {{fixed_request({4}, 2), "one", "1"}, {fixed_request({5}, 2), "two", "2"}},
         .timed = {{fixed_request({6, 7}, 2)}, {fixed_request({8}, 3)}},
@@ -56,7 +63,7 @@ class Compared : public ::testing::Test {
       "gsm8k": {"dataset": "sums.jsonl", "shots": 0, "questions": 2, "max_new_tokens": 2},
       "speed": {"dataset": null, "dataset_sha256": null}})");
     it.sources["gsm8k"]["dataset_sha256"] = sha256("sums");
-    it.limits = {{"max_kl", 0.05}, {"max_accuracy_drop", 100}};
+    it.limits = {{"max_kl", 0.05}, {"max_ppl_increase", 50}, {"max_accuracy_drop", 100}};
     return it;
   }
 
@@ -98,9 +105,11 @@ Json altered(const Json& value) {
 
 TEST_F(Compared, WritesValidRecordsThatNameNoPlace) {
   for (const char* name : {"baseline.evidence.json", "q8.evidence.json"}) {
-    Audit audit(read_record(out_.path() / name), out_.path());
-    audit.check_weights(model_.path());
-    EXPECT_THAT(audit.flaws(), IsEmpty());
+    const Audit audit(read_record(out_.path() / name), out_.path());
+    ASSERT_THAT(audit.flaws(), IsEmpty());
+    EXPECT_THAT(check_weights(audit.evidence().record["artifact"]["files"], model_.path()),
+                IsEmpty());
+    EXPECT_THAT(check_plan(audit.evidence(), model_.path()), IsEmpty());
   }
   for (const fs::directory_entry& file : fs::recursive_directory_iterator(out_.path())) {
     if (!file.is_regular_file()) continue;
@@ -113,7 +122,8 @@ TEST_F(Compared, WritesValidRecordsThatNameNoPlace) {
 TEST_F(Compared, EveryChangedValueIsCaughtAndEveryFigureIsRecomputed) {
   // These say what was measured, and follow from no log.
   const std::regex stated(
-      "/(created|profile|artifact/model|budgets/.*/limit|run_id|plan/(?!weight|bits|matrices).*)");
+      "/(created|profile|artifact/model|budgets/.*/limit|run_id|plan/"
+      "(?!weight|bits|matrices|methods).*)");
   const Json leaves = record().flatten();
   for (const auto& [pointer, value] : leaves.items()) {
     Json changed = record();
@@ -171,7 +181,7 @@ TEST_F(Compared, ReportsFlawsOfEveryKindAtOnce) {
 TEST_F(Compared, ABaselineMustBeOne) {
   Json changed = record();
   changed["baseline"]["path"] = "q8.evidence.json";
-  EXPECT_THAT(pointers_of(audit_resealed(changed)), Contains("/baseline/path"));
+  EXPECT_THAT(pointers_of(audit_resealed(changed)), Contains("/baseline"));
   changed["schema_version"] = "assay/2";
   EXPECT_THAT(pointers_of(audit_resealed(changed)), ElementsAre("/schema_version"));
 }
@@ -187,27 +197,49 @@ TEST_F(Compared, OtherWeightsAreCaught) {
   model_.edit_tensors(
       [](std::vector<TensorToWrite>& tensors) { std::swap(tensors[0], tensors[1]); });
   std::ofstream(model_.path() / "generation_config.json") << "{}";
-  Audit audit(record(), out_.path());
-  audit.check_weights(model_.path());
-  EXPECT_THAT(pointers_of(audit.flaws()), ElementsAre("/artifact/files/1", "/artifact/files"));
+  EXPECT_THAT(pointers_of(check_weights(record()["artifact"]["files"], model_.path())),
+              ElementsAre("/artifact/files/1", "/artifact/files"));
 }
 
 TEST_F(Compared, AReplayCatchesLogsThatWereForgedWithCare) {
-  const auto replay = [&] {
-    Audit audit(record(), out_.path());
+  const auto replayed = [&] {
+    const Audit audit(record(), out_.path());
     EXPECT_THAT(audit.flaws(), IsEmpty());
-    audit.replay(model_.path(), {}, 2);
-    return pointers_of(audit.flaws());
+    return pointers_of(replay(audit, model_.path(), {}, 2));
   };
-  EXPECT_THAT(replay(), IsEmpty());
+  const auto forge = [&](Evidence& forged) {
+    float& logprob = forged.trial.quality.scores[1].logprobs[0];
+    logprob = std::nextafter(logprob, 0.0F);
+    forged.logs["scores"] = to_logs(forged.trial).at("scores");
+    for (Evidence& it : all_) {
+      it.record = derive_record(it, &it == &all_.front() ? nullptr : &all_.front());
+      EvidenceFolder(out_.path(), false).save(it);
+    }
+  };
+  EXPECT_THAT(replayed(), IsEmpty());
+  forge(all_.back());
+  EXPECT_THAT(replayed(), ElementsAre("/raw_logs/scores"));
+  forge(all_.front());
+  EXPECT_THAT(replayed(), ElementsAre("/baseline"));
+}
 
-  Evidence& forged = all_.back();
-  float& divergence = forged.trial.quality.scores[1].divergences[0];
-  divergence = std::nextafter(divergence, 1.0F);
-  forged.logs["scores"] = to_logs(forged.trial).at("scores");
-  forged.record = derive_record(forged, &all_.front());
-  EvidenceFolder(out_.path(), false).save(forged);
-  EXPECT_THAT(replay(), ElementsAre("/raw_logs/scores"));
+TEST_F(Compared, SettingsMustFitTheLogsAndTheRole) {
+  const auto flaws_with = [&](Json changed, const char* pointer, const Json& value) {
+    changed[Json::json_pointer(pointer)] = value;
+    return pointers_of(audit_resealed(changed));
+  };
+  for (const char* pointer : {"/workload/text/max_tokens", "/workload/text/window",
+                              "/workload/text/skip_tokens", "/workload/gsm8k/max_new_tokens"}) {
+    EXPECT_THAT(flaws_with(all_.front().record, pointer, 1), ElementsAre(pointer));
+  }
+  EXPECT_THAT(flaws_with(all_.front().record, "/plan/llm_kv_type", "int4kv"),
+              ElementsAre("/plan/llm_kv_type"));
+  EXPECT_THAT(flaws_with(record(), "/budgets", Json::object()), Contains("/budgets/max_kl"));
+
+  Evidence other = Audit(record(), out_.path()).evidence();
+  other.record["plan"]["llm_kv_type"] = "int4kv";
+  other.record["plan"]["llm_kv_quant_group_size"] = 4;
+  EXPECT_THAT(pointers_of(check_plan(other, model_.path())), ElementsAre("/plan/cache_format"));
 }
 
 TEST_F(Compared, ResumesWithoutMeasuringAgainAndJudgesAnew) {
@@ -234,21 +266,45 @@ TEST_F(Compared, ReplacesAnotherComparisonOnlyIfAsked) {
   EXPECT_EQ(contents(out_.path() / "notes.txt"), "mine");
 }
 
-TEST_F(Compared, KeepsAReportThatIsNotItsOwnAndAFolderThatIsInUse) {
-  const TempDir folder;
-  folder.write("report.md", "mine");
-  const EvidenceFolder first(folder.path(), false);
-  EXPECT_THAT([&] { compare(comparison({"q8"}), first); }, refused_with("report.md"));
-  EXPECT_THAT([&] { EvidenceFolder(folder.path(), false); }, refused_with("another comparison"));
+TEST_F(Compared, DoesNotResumeWithAnotherCache) {
+  Comparison starved = comparison({"q8"});
+  starved.baseline.options.cache_tokens = 128;
+  EXPECT_THAT([&] { compare(std::move(starved), EvidenceFolder(out_.path(), false)); },
+              refused_with("max_total_token_num"));
+}
+
+TEST_F(Compared, KeepsEditedReportsAndLogsThatAreNotItsOwn) {
+  const std::string report = contents(out_.path() / kReportTable);
+  for (const std::string& edited : {report + "notes", "notes" + report, std::string()}) {
+    out_.write(kReportTable, edited);
+    EXPECT_THAT([&] { run({"q8"}); }, refused_with("report.md"));
+  }
+  out_.write(kReportTable, report);
+  rename(out_.path() / "q8.evidence.json", out_.path() / "kept.evidence.json");
+  EXPECT_THAT([&] { run({"q8"}); }, refused_with("logs/q8"));
+}
+
+TEST_F(Compared, LeavesNoOldReportIfItStopsHalfway) {
+  Comparison broken = comparison({"q8", "q4"});
+  const TinyModel short_context({{"max_position_embeddings", "16"}});
+  write_tiny_tokenizer(short_context.path());
+  broken.candidates[1] = {"short", {short_context.path()}, preflight({short_context.path()})};
+  EXPECT_ANY_THROW(compare(std::move(broken), EvidenceFolder(out_.path(), false)));
+  EXPECT_FALSE(exists(out_.path() / kReportPage) || exists(out_.path() / kReportTable));
+}
+
+TEST_F(Compared, HasItsFolderToItself) {
+  const EvidenceFolder first(out_.path(), false);
+  EXPECT_THAT([&] { run({"q8"}); }, refused_with("another comparison is writing"));
 }
 
 TEST_F(Compared, ProfilesAreSafeAndDistinctFileNames) {
-  Comparison named = comparison({"q4", "q4", "q4"});
-  named.candidates[0].name = "../<b>";
-  named.candidates[1].name = named.candidates[2].name = "Baseline";
-  const std::vector<Evidence> all = compare(std::move(named), EvidenceFolder(out_.path(), false));
-  EXPECT_THAT((std::array{all[1].profile(), all[2].profile(), all[3].profile()}),
-              ElementsAre("_.__b_", "Baseline-2", "Baseline-3"));
+  EXPECT_EQ(to_profile("../<b> 混合.v2"), "_.__b__混合.v2");
+  Comparison named = comparison({"q4", "q8"});
+  for (const char* taken : {"Q4", "Baseline", "workload"}) {
+    named.candidates[1].profile = taken;
+    EXPECT_THAT([&] { require_distinct_profiles(named.candidates); }, refused_with(taken));
+  }
 }
 
 TEST_F(Compared, SaysThatFiveAnswersInTwoHundredAreNoiseAndKeepsModelTextAsText) {
@@ -269,6 +325,10 @@ TEST_F(Compared, SaysThatFiveAnswersInTwoHundredAreNoiseAndKeepsModelTextAsText)
   EXPECT_THAT(Summary(all_).markdown(), AllOf(says_noise, Not(HasSubstr("\n# x"))));
   EXPECT_THAT(report_page(all_), AllOf(says_noise, HasSubstr("25 of 200"),
                                        HasSubstr("&#60;script&#62;"), Not(HasSubstr("<script"))));
+}
+
+TEST(Budget, ShowsItsLimitUnrounded) {
+  EXPECT_EQ(budgets()[2].describe(0.9999), "at least 99.99%");
 }
 
 TEST(Budget, PassesOrFailsOnlyOnTheWholeInterval) {

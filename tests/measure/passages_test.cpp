@@ -53,11 +53,12 @@ TEST(Passages, ReadAWindowsFileLikeAnyOther) {
 TEST(Passages, ComeFromEveryKindOfRow) {
   EXPECT_THAT(read("A.JSONL", R"({"text": "a"}
                                  {"prompt": "b", "completion": "c"}
+                                 {"prompt": "b", "response": "C"}
                                  {"question": "d", "answer": "e"}
                                  {"text": ""}
                                  {"input_ids": [256, 102]}
                                  {"messages": [{"role": "user", "content": "g"}]})"),
-              ElementsAre("^|a", "^|bc", "^|d\ne", "^|f", "^|#user\ng#"));
+              ElementsAre("^|a", "^|bc", "^|bC", "^|d\ne", "^|f", "^|#user\ng#"));
 }
 
 TEST(Passages, NameTheLineOfAFaultEvenPastTheBound) {

@@ -75,10 +75,11 @@ TEST(Scoring, AModelDoesNotDivergeFromItself) {
   FakeModel model(kLimits);
   WorkerPool pool(1);
   const Scoring scoring =
-      score_passages({passage_of(40, 1), passage_of(30, 1)}, model, &baseline, pool);
+      score_passages({passage_of(101, 1), passage_of(101, 1)}, model, &baseline, pool);
   const Divergence divergence(scoring.model, scoring.baseline);
   EXPECT_EQ(divergence.kl.maximum(), 0);
-  EXPECT_EQ(divergence.top1_agreement.low, 1);
+  EXPECT_EQ(divergence.top1_agreement.value, 1);
+  EXPECT_EQ(divergence.top1_agreement.low, proportion(200, 200).low);
   EXPECT_EQ(divergence.perplexity_increase_percent.high, 0);
 }
 
@@ -96,6 +97,11 @@ TEST(Scoring, RefusesWhatTheModelCannotRead) {
   EXPECT_THAT([&] { score_passages({{{1, 275}}}, model, nullptr, pool); }, refused_with("275"));
   EXPECT_THAT([&] { score_passages({passage_of(1201, 1)}, model, nullptr, pool); },
               refused_with("context length"));
+}
+
+TEST(Perplexity, HasNoIntervalFromAFewTokens) {
+  EXPECT_TRUE(std::isinf(perplexity(std::vector(199, Scores{{-1}})).high));
+  EXPECT_TRUE(std::isfinite(perplexity(std::vector(200, Scores{{-1}})).high));
 }
 
 TEST(Perplexity, WeighsEveryTokenAlike) {

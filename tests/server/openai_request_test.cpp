@@ -16,23 +16,23 @@ using Cases = std::initializer_list<std::pair<std::string, std::string>>;
 
 class Parsing : public TinyEngine {
  protected:
-  OpenAiRequest parse(Endpoint endpoint, std::string_view body) const {
-    return parse_openai_request(endpoint, body, engine, served);
+  OpenAiRequest parse(Route route, std::string_view body) const {
+    return parse_openai_request(route, body, engine, served);
   }
 
   /// `members` are laid over a minimal request.
-  OpenAiRequest parse_with(Endpoint endpoint, const Json& members) const {
-    Json body = Json::parse(endpoint == Endpoint::kChat
-                                ? R"({"messages": [{"role": "user", "content": "hi"}]})"
-                                : R"({"prompt": "hi"})");
+  OpenAiRequest parse_with(Route route, const Json& members) const {
+    Json body =
+        Json::parse(route == Route::kChat ? R"({"messages": [{"role": "user", "content": "hi"}]})"
+                                          : R"({"prompt": "hi"})");
     body.update(members);
-    return parse(endpoint, body.dump());
+    return parse(route, body.dump());
   }
   OpenAiRequest completion(const std::string& members) const {
-    return parse_with(Endpoint::kCompletions, Json::parse("{" + members + "}"));
+    return parse_with(Route::kCompletions, Json::parse("{" + members + "}"));
   }
   OpenAiRequest chat(const std::string& members) const {
-    return parse_with(Endpoint::kChat, Json::parse("{" + members + "}"));
+    return parse_with(Route::kChat, Json::parse("{" + members + "}"));
   }
 
   std::string spelling(const OpenAiRequest& request) const {
@@ -219,7 +219,7 @@ TEST_F(Parsing, AnyValueAnywhereIsRefusedOrRunnable) {
 
       OpenAiRequest request;
       try {
-        request = parse(Endpoint{round % 2 == 1}, body.dump());
+        request = parse(Route{round % 2 == 1}, body.dump());
       } catch (const InputError& error) {
         RC_ASSERT(std::string_view(error.what()).size() < 300U);
         ++refused;

@@ -32,6 +32,7 @@ class PrepareDataset : public Command {
     const std::string no_adapters = "it is for LoRA adapters, which assay does not load";
     declare_fixed(flags, "task-id", "-1", no_adapters);
     flags.refused("rand-task-id", no_adapters);
+    flags.refused("stdout", "give --output /dev/stdout");
     flags.refused("lora-dir", no_adapters);
     flags.refused("trust-remote-code", "assay runs no code of a model's; leave it out");
     declare_source(flags);

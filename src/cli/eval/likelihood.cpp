@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/spelling.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
 #include "cli/table.h"
@@ -18,8 +19,8 @@ class Figures {
  public:
   explicit Figures(const std::vector<Passage>& passages)
       : json_{{"tokens", count_scored(passages)}, {"passages", passages.size()}},
-        rows_{{"scored",
-               fmt::format("{} tokens in {} passages", count_scored(passages), passages.size())}} {}
+        rows_{{"scored", fmt::format("{} in {}", count_of(count_scored(passages), "token"),
+                                     count_of(passages.size(), "passage"))}} {}
 
   void add(const std::string& key, std::string label, Estimate estimate, Style style) {
     json_[key] = estimate.value;
@@ -111,7 +112,7 @@ class Kl final : public Command {
     const ModelOptions& options = model_.options();
     std::optional<Preflight> baseline;
     Faults faults;
-    faults.attempt("--baseline_dir", [&] {
+    faults.attempt(baseline_dir_ ? "--baseline_dir" : "without --baseline_dir", [&] {
       baseline = preflight({.model_dir = baseline_dir_ ? baseline_dir_ : options.model_dir,
                             .cache_tokens = options.cache_tokens},
                            ChatUse::kOptional);

@@ -38,8 +38,4 @@ std::string describe(const Json& value) {
   return type_of(value).empty() ? fmt::to_string(value.get<double>()) : json_text(value);
 }
 
-std::string count_of(Number count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 }  // namespace assay::schema

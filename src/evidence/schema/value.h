@@ -23,7 +23,4 @@ std::string canonical_form(const Json& value);
 /// Short and printable, for a message.
 std::string describe(const Json& value);
 
-/// Such as "1 item" or "3 items".
-std::string count_of(Number count, std::string_view noun);
-
 }  // namespace assay::schema
