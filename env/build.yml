@@ -10,7 +10,6 @@ dependencies:
   - cli11=2.7
   - fmt=12.1
   - spdlog=1.17
-  - indicators=2.3
   - nlohmann_json=3.12
   - simdjson=4.6
   - yaml-cpp=0.8

@@ -160,6 +160,7 @@ Html plan_map(const Evidence& candidate, Palette& palette) {
 
 /// Marks the text from where it leaves `other`.
 Html diverging(std::string_view text, std::string_view other) {
+  if (text.empty()) return Html("<pre><small>no text</small></pre>");
   const std::size_t common = std::ranges::mismatch(text, other).in1 - text.begin();
   const std::size_t same = valid_utf8_size(text.substr(0, common));
   return Html("<pre>{}<mark>{}</mark></pre>", text.substr(0, same), text.substr(same));

@@ -86,6 +86,16 @@ std::string explain_budget(const Budget& budget, const Json& record, bool failed
                               budget.remedy);
 }
 
+/// Empty unless even losing every right answer would pass.
+std::string explain_low_accuracy(const Json& record, const Json& baseline) {
+  const double points = 100 * number(baseline, "/results/gsm8k/accuracy/value");
+  if (points > number(record, "/budgets/max_accuracy_drop/limit")) return {};
+  return fmt::format(
+      "its GSM8K accuracy is within --max_accuracy_drop of 0, so that budget shows nothing; {} of "
+      "its replies are invalid.",
+      as_share(number(baseline, "/results/gsm8k/invalid")));
+}
+
 std::string explain_flips(const Json& record, const Json& baseline) {
   const Json& flips = record["results"]["paired"]["gsm8k"];
   constexpr const char* kAccuracy = "/results/gsm8k/accuracy/value";
@@ -156,6 +166,11 @@ Summary::Summary(std::span<const Evidence> all)
   const Json& baseline = all.front().record;
   conditions.insert(conditions.begin(),
                     {"Model", printable(baseline["artifact"]["model"].get<std::string>())});
+  const auto remark = [&](const Evidence& about, std::string sentence) {
+    if (!sentence.empty()) remarks.emplace_back(about.profile(), std::move(sentence));
+  };
+  const bool has_gsm8k = !baseline["results"]["gsm8k"].is_null();
+  if (has_gsm8k) remark(all.front(), explain_low_accuracy(all.back().record, baseline));
   std::size_t passed = 0;
   for (const Evidence& candidate : all.subspan(1)) {
     const Json& record = candidate.record;
@@ -164,15 +179,10 @@ Summary::Summary(std::span<const Evidence> all)
       if (!record["budgets"].contains(budget.name)) continue;
       const Json& verdict = record["budgets"][budget.name]["verdict"];
       if (verdict == name_of(Verdict::kPass)) continue;
-      remarks.emplace_back(candidate.profile(),
-                           explain_budget(budget, record, verdict == name_of(Verdict::kFail)));
+      remark(candidate, explain_budget(budget, record, verdict == name_of(Verdict::kFail)));
     }
-    if (!record["results"]["gsm8k"].is_null()) {
-      remarks.emplace_back(candidate.profile(), explain_flips(record, baseline));
-    }
-    if (std::string drift = explain_drift(record, baseline); !drift.empty()) {
-      remarks.emplace_back(candidate.profile(), std::move(drift));
-    }
+    if (has_gsm8k) remark(candidate, explain_flips(record, baseline));
+    remark(candidate, explain_drift(record, baseline));
   }
   all_passed = passed == all.size() - 1;
   headline = fmt::format("{} of {} passed", passed, count_of(all.size() - 1, "candidate"));

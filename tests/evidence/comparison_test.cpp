@@ -308,6 +308,7 @@ TEST_F(Compared, ProfilesAreSafeAndDistinctFileNames) {
 }
 
 TEST_F(Compared, SaysThatFiveAnswersInTwoHundredAreNoiseAndKeepsModelTextAsText) {
+  EXPECT_THAT(Summary(all_).markdown(), HasSubstr("that budget shows nothing"));
   const std::string attack = "</pre><script>alert(1)</script>";
   for (Evidence& it : all_) {
     const bool is_baseline = &it == &all_.front();
@@ -322,7 +323,8 @@ TEST_F(Compared, SaysThatFiveAnswersInTwoHundredAreNoiseAndKeepsModelTextAsText)
   EXPECT_EQ(record()["verdict"], "inconclusive");
   const auto says_noise = AllOf(HasSubstr("30.0% against"), HasSubstr("15 were lost and 10 gained"),
                                 HasSubstr("within noise"), HasSubstr("p = 0.42"));
-  EXPECT_THAT(Summary(all_).markdown(), AllOf(says_noise, Not(HasSubstr("\n# x"))));
+  EXPECT_THAT(Summary(all_).markdown(),
+              AllOf(says_noise, Not(HasSubstr("\n# x")), Not(HasSubstr("shows nothing"))));
   EXPECT_THAT(report_page(all_), AllOf(says_noise, HasSubstr("25 of 200"),
                                        HasSubstr("&#60;script&#62;"), Not(HasSubstr("<script"))));
 }
