@@ -4,6 +4,7 @@ project(assay VERSION 0.1.0 LANGUAGES CXX)
 option(ASSAY_TESTS "Build the tests and benchmarks" ON)
 option(ASSAY_WERROR "Treat compiler warnings as errors" OFF)
 option(ASSAY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(ASSAY_UNITY "Compile the files of some targets in batches" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -55,6 +56,8 @@ assay_embed(evidence schemas/evidence-v1.schema.json src/evidence/ascend.schema.
 assay_layer(cli USES assay_evidence assay_server PRIVATE CLI11::CLI11 spdlog::spdlog)
 set_source_files_properties(src/base/version.cpp PROPERTIES
                             COMPILE_DEFINITIONS ASSAY_VERSION="${PROJECT_VERSION}")
+
+assay_unity(assay_checkpoint assay_plan assay_measure assay_evidence assay_cli)
 
 add_executable(assay src/main.cpp)
 target_link_libraries(assay PRIVATE assay_cli)

@@ -14,6 +14,18 @@ function(assay_layer name)
   target_link_libraries(assay_${name} PUBLIC ${layer_USES} PRIVATE ${layer_PRIVATE})
 endfunction()
 
+# assay_unity(<target>...) is for targets whose files spend most of their time compiling the same
+# JSON and test templates. Names in their anonymous namespaces must differ from file to file.
+function(assay_unity)
+  if(NOT ASSAY_UNITY)
+    return()
+  endif()
+  set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 13)
+  # GCC takes the files of a batch for headers.
+  set_property(TARGET ${ARGN} APPEND PROPERTY COMPILE_OPTIONS
+               $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endfunction()
+
 # assay_embed(<layer> <file>...) lets the layer's sources include "<file name>.inc", which holds the
 # file's text as a string literal.
 function(assay_embed name)

@@ -1,6 +1,8 @@
 find_package(GTest 1.17 CONFIG REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
 
+add_compile_options(-Og)  # Tests take far longer to optimize than to run.
+
 # tests/<layer> becomes the executable <layer>_tests, and one CTest entry.
 function(assay_tests layer)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
@@ -32,11 +34,16 @@ assay_tests(engine assay_simd)
 assay_tests(server assay_boost)
 assay_tests(measure assay_boost)
 assay_tests(evidence)
-set_source_files_properties(evidence/comparison_test.cpp PROPERTIES COMPILE_DEFINITIONS
-                            ASSAY_STORED_EVIDENCE="${CMAKE_CURRENT_SOURCE_DIR}/evidence/stored")
+target_compile_definitions(evidence_tests PRIVATE
+                           ASSAY_STORED_EVIDENCE="${CMAKE_CURRENT_SOURCE_DIR}/evidence/stored")
 assay_tests(cli assay_boost)
 target_compile_definitions(cli_tests PRIVATE ASSAY_PROGRAM="$<TARGET_FILE:assay>")
 add_dependencies(cli_tests assay)
+
+assay_unity(base_tests plan_tests server_tests measure_tests evidence_tests cli_tests)
+if(ASSAY_SANITIZE)
+  return()  # No test of that build runs the rest.
+endif()
 
 # Two types of one name in different layers would link, and then share each other's code.
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src

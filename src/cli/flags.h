@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,6 +20,8 @@ namespace assay::cli {
 /// followed by others, as in "workspace,w". Targets must live until the command has run.
 class Flags {
  public:
+  static constexpr int kAny = std::numeric_limits<int>::max();
+
   /// `command` is as typed, such as "assay eval kl".
   Flags(const std::string& command, const std::string& summary);
   ~Flags();

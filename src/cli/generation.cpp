@@ -1,7 +1,6 @@
 #include "cli/generation.h"
 
 #include <cstdio>
-#include <limits>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -12,11 +11,10 @@
 namespace assay::cli {
 
 void GenerationFlags::declare(Flags& flags) {
-  constexpr int kAny = std::numeric_limits<int>::max();
-  flags.bounded("max_new_tokens", max_new_tokens_, 1, kAny,
+  flags.bounded("max_new_tokens", max_new_tokens_, 1, Flags::kAny,
                 "Default: until the model stops or the context is full");
   flags.optional("temperature", temperature_, "0 is greedy");
-  flags.bounded("top_k", top_k_, 0, kAny, "Sample among this many tokens; 0 is all");
+  flags.bounded("top_k", top_k_, 0, Flags::kAny, "Sample among this many tokens; 0 is all");
   flags.optional("top_p", top_p_, "Sample among the tokens that make up this much probability");
   flags.optional("min_p", min_p_,
                  "Drop tokens below this share of the likeliest one's probability");

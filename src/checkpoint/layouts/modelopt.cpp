@@ -50,7 +50,7 @@ ModuleTest fitting(std::string glob) {
   };
 }
 
-Presence read_cache(const Field& scheme) {
+Presence read_cache_algorithm(const Field& scheme) {
   if (scheme.is_null()) return Presence::kNo;
   if (!scheme.is_object()) {
     choice(scheme, {"FP8"});
@@ -68,7 +68,7 @@ Quantization read_modelopt(const Field& section, Faults& faults) {
   std::vector<Rule>& rules = quantization.rules;
   faults.attempt([&] {
     quantization.fp8_cache =
-        read_cache(first_set(section, {"kv_cache_quant_algo", "kv_cache_scheme"}));
+        read_cache_algorithm(first_set(section, {"kv_cache_quant_algo", "kv_cache_scheme"}));
   });
   for (const Field& glob : first_set(section, {"exclude_modules", "ignore"}).items(kMostPatterns)) {
     rules.push_back({fitting(glob.text())});

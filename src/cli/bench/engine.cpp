@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "backend/cpu/isa.h"
@@ -16,7 +15,6 @@
 namespace assay::cli {
 namespace {
 
-constexpr int kAny = std::numeric_limits<int>::max();
 constexpr const char* kPreempt = "MAX_UTILIZATION";
 constexpr const char* kNoEviction = "GUARANTEED_NO_EVICT";
 
@@ -97,8 +95,8 @@ class EngineBench final : public Command {
     }
 
     const auto deployment = model_.deploy(preflight, engine_);
-    const std::vector<Trace> traces =
-        run_bench(deployment->engine(), requests, warmup_, concurrency_ > 0 ? concurrency_ : kAny);
+    const std::vector<Trace> traces = run_bench(deployment->engine(), requests, warmup_,
+                                                concurrency_ > 0 ? concurrency_ : Flags::kAny);
 
     const Json report = bench_report(setup(preflight.plan, limits), requests, traces);
     fmt::print("{}", bench_summary(report));
@@ -110,11 +108,13 @@ class EngineBench final : public Command {
  private:
   void declare_workload(Flags& flags) {
     flags.required("dataset", dataset_, "A JSONL file, as prepare-dataset writes");
-    flags.bounded("num_requests", num_requests_, 0, kAny, "Run this many lines (default: 0, all)");
+    flags.bounded("num_requests", num_requests_, 0, Flags::kAny,
+                  "Run this many lines (default: 0, all)");
     flags.bounded("warmup", warmup_, 0, 1 << 16, "Untimed requests that go first (default: 2)");
-    flags.bounded("concurrency", concurrency_, -kAny, kAny,
+    flags.bounded("concurrency", concurrency_, -Flags::kAny, Flags::kAny,
                   fmt::format("Requests at once; 0 or less is all (default: {})", concurrency_));
-    flags.bounded("eos_id", eos_id_, -1, kAny, "A token that ends a reply (default: -1, none)");
+    flags.bounded("eos_id", eos_id_, -1, Flags::kAny,
+                  "A token that ends a reply (default: -1, none)");
     flags.optional("sampler_options", sampler_options_,
                    "A YAML file with temperature, top_k and the like (default: greedy)");
     flags.toggle("streaming", streaming_,
@@ -130,7 +130,7 @@ class EngineBench final : public Command {
     }
     flags.bounded("max_num_tokens", engine_.max_batch_tokens, 1, 1 << 20,
                   fmt::format("Tokens in a forward pass (default: {})", engine_.max_batch_tokens));
-    flags.bounded("max_seq_len", max_seq_len_, 2, kAny,
+    flags.bounded("max_seq_len", max_seq_len_, 2, Flags::kAny,
                   "Refuse a request with more tokens, output included (default: the context)");
     flags.choice("scheduler_policy", policy_, {kPreempt, kNoEviction},
                  "Preempt when the cache is full (the default), or run only as many as surely fit");

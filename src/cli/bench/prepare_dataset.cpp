@@ -1,7 +1,6 @@
 #include <spdlog/spdlog.h>
 
 #include <filesystem>
-#include <limits>
 
 #include "base/spelling.h"
 #include "base/whole_file.h"
@@ -17,7 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kAny = std::numeric_limits<int>::max();
 constexpr int kMostRequests = 1 << 22;
 
 /// What the three commands share.
@@ -28,7 +26,7 @@ class PrepareDataset : public Command {
     flags.parsed(
         "output", [this](const std::string& path) { output_ = path; },
         fmt::format("The file to write (default: {})", output_));
-    flags.bounded("random-seed", seed_, 0, kAny, fmt::format("Default: {}", seed_));
+    flags.bounded("random-seed", seed_, 0, Flags::kAny, fmt::format("Default: {}", seed_));
     const std::string no_adapters = "it is for LoRA adapters, which assay does not load";
     declare_fixed(flags, "task-id", "-1", no_adapters);
     flags.refused("rand-task-id", no_adapters);
@@ -140,8 +138,9 @@ class RealDataset final : public PrepareDataset {
         "output-len-dist",
         [this](const std::string& text) { recipe_.output = parse_normal_lengths(text); },
         "Or draw output lengths from this normal distribution", "MEAN,STDEV");
-    flags.bounded("num-requests", recipe_.max_requests, 1, kAny, "Default: one for each row");
-    flags.bounded("max-input-len", recipe_.max_input_tokens, 1, kAny,
+    flags.bounded("num-requests", recipe_.max_requests, 1, Flags::kAny,
+                  "Default: one for each row");
+    flags.bounded("max-input-len", recipe_.max_input_tokens, 1, Flags::kAny,
                   "Leave out rows whose prompt has more tokens");
     flags.refused("dataset-config-name",
                   "is for the hub; give that subset's file as --dataset-name");
