@@ -76,8 +76,8 @@ Flaws replay(const Audit& audit, const std::string& model_dir,
   const std::optional<Evidence>& baseline = audit.baseline();
   if (baseline_dir && !baseline)
     refuse("--baseline_dir: this is the baseline's own record; leave it out");
-  if (!baseline_dir && baseline &&
-      baseline->record["artifact"]["files"] != own.record["artifact"]["files"]) {
+  const Json::json_pointer weights("/artifact/artifact_files_sha256");
+  if (!baseline_dir && baseline && baseline->record[weights] != own.record[weights]) {
     refuse("--replay: this record's baseline has other weights; give them with --baseline_dir");
   }
   Faults faults;
