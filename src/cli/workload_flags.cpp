@@ -72,7 +72,7 @@ void WorkloadFlags::fill_text(Comparison& comparison) const {
 
   const Windows windows = text.windows(model);
   Json& source = comparison.sources["text"] = describe_dataset(text.dataset);
-  source["max_tokens"] = text.max_tokens ? Json(*text.max_tokens) : Json();
+  source["max_tokens"] = text.max_tokens;
   source["window"] = text.dataset ? Json(windows.tokens) : Json();
   source["skip_tokens"] = text.dataset ? Json(windows.skipped) : Json();
 }

@@ -27,8 +27,7 @@ class Referee {
       : comparison_(std::move(comparison)), folder_(folder), pool_(comparison_.threads) {
     Json workload = comparison_.sources;
     workload["speed"].update(describe_load(comparison_.workload));
-    const std::optional<int>& cache = comparison_.baseline.options.cache_tokens;
-    workload["speed"]["max_total_token_num"] = cache ? Json(*cache) : Json();
+    workload["speed"]["max_total_token_num"] = comparison_.baseline.options.cache_tokens;
     shared_ = {{"software", describe_software()},
                {"hardware", describe_hardware(comparison_.threads)},
                {"workload", workload}};

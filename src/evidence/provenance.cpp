@@ -11,16 +11,8 @@
 #include "checkpoint/hub.h"
 
 namespace assay {
-namespace {
 
 namespace fs = std::filesystem;
-
-template <class Value>
-Json or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
-
-}  // namespace
 
 std::string public_name(const std::string& path_or_hub_name) {
   if (!fs::exists(path_or_hub_name)) return path_or_hub_name;
@@ -47,7 +39,7 @@ std::string plan_log(const Plan& plan) {
     const WeightSpec& weight = matrix.weight;
     rows += json_text({{"name", weight.name},
                        {"part", weight.part},
-                       {"layer", or_null(weight.layer)},
+                       {"layer", weight.layer},
                        {"rows", weight.shape[0]},
                        {"columns", weight.shape[1]},
                        {"method", matrix.method},
@@ -72,9 +64,9 @@ std::string recipe_log(const Recipe& recipe) {
 
 Json describe_plan(const Plan& plan, const ModelOptions& options) {
   const std::optional<CacheFormat>& cache = plan.cache_format();
-  return {{"data_type", or_null(options.data_type)},
-          {"llm_kv_type", or_null(options.llm_kv_type)},
-          {"llm_kv_quant_group_size", or_null(options.llm_kv_quant_group_size)},
+  return {{"data_type", options.data_type},
+          {"llm_kv_type", options.llm_kv_type},
+          {"llm_kv_quant_group_size", options.llm_kv_quant_group_size},
           {"cache_format", cache ? Json(describe(*cache)) : Json()},
           {"matrices_sha256", sha256(plan_log(plan))}};
 }
