@@ -15,6 +15,7 @@ class Chat final : public Command {
  public:
   void declare(Flags& flags) override {
     model_.declare(flags);
+    speculation_.declare(flags);
     flags.optional("system", system_, "A system message to start with");
     generation_.declare(flags);
   }
@@ -24,7 +25,7 @@ class Chat final : public Command {
     Conversation opening(preflight);
     if (system_) opening.add("system", *system_);
     generation_.request({0}, preflight);  // Refuses bad flags before the first message.
-    const auto deployment = model_.deploy(preflight);
+    const auto deployment = model_.deploy(preflight, {.speculate = speculation_.enabled()});
     prompt("Each line is a message. /clear forgets them; Ctrl-D ends the chat.\n");
 
     Conversation conversation = opening;
@@ -69,6 +70,7 @@ class Chat final : public Command {
   }
 
   ModelFlags model_;
+  SpeculationFlag speculation_;
   GenerationFlags generation_;
   std::optional<std::string> system_;
   int line_number_ = 0;

@@ -24,6 +24,7 @@ class Generate final : public Command {
  public:
   void declare(Flags& flags) override {
     model_.declare(flags);
+    speculation_.declare(flags);
     flags.required("prompt", prompt_, "The text to continue");
     flags.toggle("chat", chat_, "Send the prompt as a user's message, through the chat template");
     generation_.declare(flags);
@@ -35,7 +36,7 @@ class Generate final : public Command {
     Request request = generation_.request(encode_prompt(preflight), preflight);
     request.continues_text = !chat_;
     if (json_) request.logprobs = 0;
-    const auto deployment = model_.deploy(preflight);
+    const auto deployment = model_.deploy(preflight, {.speculate = speculation_.enabled()});
     const Update result = generate(deployment->engine(), request, json_ ? Echo::kNo : Echo::kYes);
     if (json_) print_json(request, result);
   }
@@ -49,6 +50,7 @@ class Generate final : public Command {
   }
 
   ModelFlags model_;
+  SpeculationFlag speculation_;
   GenerationFlags generation_;
   std::string prompt_;
   bool chat_ = false;

@@ -46,6 +46,20 @@ class ModelFlags {
   int threads_ = available_cores();
 };
 
+/// For the commands that generate to get an answer. Those that time the model never speculate.
+class SpeculationFlag {
+ public:
+  void declare(Flags& flags) {
+    flags.toggle("disable_speculation", disabled_,
+                 "Compute one token of a request at a time; the output is the same");
+  }
+
+  bool enabled() const { return !disabled_; }
+
+ private:
+  bool disabled_ = false;
+};
+
 /// Such as "w8a8 + none": those of the layers first.
 std::string methods_in(const Plan& plan);
 

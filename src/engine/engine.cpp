@@ -82,7 +82,8 @@ Engine::Ticket Engine::submit(Request request, Listener listener) {
   request.max_new_tokens = request.max_new_tokens.value_or(context_length() - prompt);
   auto task = std::make_unique<Task>(
       Sequence{.tokens = request.prompt, .next_output = request.score_prompt ? 0 : prompt - 1},
-      Sampler(request), Output(request, tokenizer_, generation_.eos_tokens), std::move(listener));
+      Sampler(request), Output(request, tokenizer_, generation_.eos_tokens), std::move(listener),
+      Drafter(prompt));
   return {inbox_, inbox_->submit(std::move(task))};
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <thread>
 
 #include "base/worker_pool.h"
@@ -17,6 +18,8 @@ struct EngineOptions {
   int max_running = 256;       ///< Sequences in one batch; the rest wait.
   int max_batch_tokens = 512;  ///< Tokens in one forward pass; longer prompts go in chunks.
   bool share_prefixes = true;
+  bool speculate = false;  ///< Guess tokens ahead, and check them in the same forward pass.
+  std::optional<double> draft_price;  ///< See DraftPrice, which learns it if it is unset.
   /// The cache takes more memory only while it holds at most this many tokens of ended requests.
   int retained_tokens = 16384;
 };

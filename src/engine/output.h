@@ -24,6 +24,7 @@ class Output {
   /// Releases the text that was held back.
   void end(Finish finish, std::string error = {});
 
+  int tokens_left() const { return tokens_left_; }
   bool ended() const { return update_.finish.has_value(); }
   bool has_update() const { return ended() || !update_.tokens.empty(); }
   Update take_update();

@@ -14,6 +14,9 @@ namespace assay {
 struct PageTable {
   std::vector<PageId> pages;
   int tokens = 0;  ///< Positions that are computed, or will be by the current step.
+
+  /// Positions that are still free in the last page.
+  int room() const { return static_cast<int>(pages.size()) * kPageTokens - tokens; }
 };
 
 struct PageCopy {

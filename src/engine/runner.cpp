@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <chrono>
 #include <exception>
 #include <iterator>
 #include <utility>
@@ -15,6 +16,15 @@ constexpr int kRowsAtOnce = 64;
 
 Task& task_of(Sequence* sequence) { return static_cast<Task&>(*sequence); }
 
+DraftPrice::Load load_of(const Step& step) {
+  DraftPrice::Load load{.sequences = static_cast<int>(step.sequences.size())};
+  for (const Sequence* sequence : step.sequences) {
+    load.drafted += static_cast<int>(sequence->draft.size());
+  }
+  load.has_prompts = std::ssize(step.batch.tokens) > load.sequences + load.drafted;
+  return load;
+}
+
 }  // namespace
 
 bool Runner::Row::scores_prompt() const { return position < std::ssize(task->tokens); }
@@ -22,6 +32,7 @@ bool Runner::Row::scores_prompt() const { return position < std::ssize(task->tok
 Runner::Runner(Model& model, WorkerPool& pool, const EngineOptions& options)
     : model_(model),
       pool_(pool),
+      options_(options),
       cache_({.capacity = model.limits().cache_pages,
               .retained = options.retained_tokens / kPageTokens,
               .share = options.share_prefixes}),
@@ -52,9 +63,14 @@ void Runner::serve(Inbox& inbox) {
 void Runner::step() {
   const Step step = scheduler_.schedule();
   try {
+    const auto start = std::chrono::steady_clock::now();
     std::vector<Row> rows = run(step);
+    draft_price_.observe(load_of(step), std::chrono::steady_clock::now() - start);
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      if (holds(rows, i)) record(rows[i]);
+    }
     scheduler_.commit(step);
-    for (Row& row : rows) record(row);
+    if (options_.speculate) draft(step);
   } catch (const std::exception& error) {
     for (Sequence* sequence : step.sequences) {
       task_of(sequence).output.end(Finish::kFailed, error.what());
@@ -70,29 +86,45 @@ std::vector<Runner::Row> Runner::run(const Step& step) {
   std::vector<Row> rows;
   for (std::size_t i = 0; i < step.sequences.size(); ++i) {
     Task& task = task_of(step.sequences[i]);
-    for (int output = 0; output < step.batch.segments[i].outputs; ++output) {
-      rows.push_back({.task = &task, .position = task.next_output + output + 1});
+    int position = task.next_output;
+    for (auto known = step.batch.segments[i].outputs - std::ssize(task.draft); known > 0; --known) {
+      rows.push_back({.task = &task, .position = ++position});
+    }
+    for (const Token guess : task.draft) {
+      rows.push_back({.task = &task, .position = ++position, .guess = guess});
     }
   }
   const int total = static_cast<int>(rows.size());
   for (int first = 0; first < total; first += kRowsAtOnce) {
-    const int count = std::min(kRowsAtOnce, total - first);
-    evaluate(std::span(rows).subspan(first, count), model_.logits(first, count));
+    evaluate(rows, first, std::min(kRowsAtOnce, total - first));
   }
   return rows;
 }
 
-// A task has at most one row to sample, and scoring changes nothing, so rows are independent.
-void Runner::evaluate(std::span<Row> rows, std::span<float> logits) {
-  const std::size_t vocabulary = logits.size() / rows.size();
-  pool_.for_each(rows.size(), [&](std::size_t index, int worker) {
-    Row& row = rows[index];
-    Task& task = *row.task;
-    const std::span<float> values = logits.subspan(index * vocabulary, vocabulary);
-    row.result = row.scores_prompt()
-                     ? task.sampler.score(values, task.tokens[row.position], scratch_[worker])
-                     : task.sampler.sample(values, scratch_[worker]);
+// Scoring changes nothing, so only the rows of a draft depend on others. They go to the worker of
+// the row before them.
+void Runner::evaluate(std::span<Row> rows, int first, int count) {
+  const std::span<float> logits = model_.logits(first, count);
+  const std::size_t vocabulary = logits.size() / count;
+  pool_.for_each(count, [&](std::size_t index, int worker) {
+    if (index > 0 && rows[first + index].guess) return;
+    do {
+      if (!holds(rows, first + index)) return;
+      Row& row = rows[first + index];
+      Task& task = *row.task;
+      const std::span<float> values = logits.subspan(index * vocabulary, vocabulary);
+      row.result = row.scores_prompt()
+                       ? task.sampler.score(values, task.tokens[row.position], scratch_[worker])
+                       : task.sampler.sample(values, scratch_[worker]);
+    } while (std::cmp_less(++index, count) && rows[first + index].guess);
   });
+}
+
+/// Whether a row follows the tokens that were in fact chosen.
+bool Runner::holds(std::span<const Row> rows, std::size_t index) {
+  if (!rows[index].guess) return true;
+  const std::optional<ScoredToken>& chosen = rows[index - 1].result;
+  return chosen && chosen->token == rows[index].guess;
 }
 
 void Runner::record(Row& row) {
@@ -108,6 +140,17 @@ void Runner::record(Row& row) {
   } else {
     task.tokens.push_back(row.result->token);
     task.output.add_token(std::move(*row.result));
+  }
+}
+
+/// Prepares the next step, which is taken to have as many sequences as this one.
+void Runner::draft(const Step& step) {
+  const double price =
+      options_.draft_price.value_or(draft_price_.among(static_cast<int>(step.sequences.size())));
+  for (Sequence* sequence : step.sequences) {
+    Task& task = task_of(sequence);
+    if (task.output.ended()) continue;
+    task.draft = task.drafter.draft(task.tokens, task.output.tokens_left() - 1, price);
   }
 }
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/draft_price.h"
 #include "engine/inbox.h"
 
 namespace assay {
@@ -23,22 +24,27 @@ class Runner {
   struct Row {
     Task* task;
     int position;                       ///< Of the token that it predicts.
-    std::optional<ScoredToken> result;  ///< Unset if the logits were not finite.
+    std::optional<Token> guess;         ///< The drafted token that it follows, if any.
+    std::optional<ScoredToken> result;  ///< Unset if the logits were not finite, or not used.
 
     bool scores_prompt() const;
   };
 
   void step();
   std::vector<Row> run(const Step& step);
-  void evaluate(std::span<Row> rows, std::span<float> logits);
+  void evaluate(std::span<Row> rows, int first, int count);
+  static bool holds(std::span<const Row> rows, std::size_t index);
   static void record(Row& row);
+  void draft(const Step& step);
   void cancel(TaskId id);
   void report(Task& task);
 
   Model& model_;
   WorkerPool& pool_;
+  EngineOptions options_;
   PageCache cache_;
   Scheduler scheduler_;
+  DraftPrice draft_price_;
   std::vector<LogitScratch> scratch_;  ///< One for each worker.
   std::map<TaskId, std::unique_ptr<Task>> tasks_;
 };

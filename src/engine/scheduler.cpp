@@ -27,14 +27,22 @@ Step Scheduler::schedule() {
   Step step;
   continue_running(step);
   start_waiting(step);
+  add_drafts(step);
   return step;
 }
 
 void Scheduler::commit(const Step& step) {
   for (std::size_t i = 0; i < step.sequences.size(); ++i) {
     const Segment& segment = step.batch.segments[i];
-    cache_.commit(step.sequences[i]->table, segment.position);
-    step.sequences[i]->next_output += segment.outputs;
+    Sequence& sequence = *step.sequences[i];
+    sequence.next_output += segment.outputs - static_cast<int>(sequence.draft.size());
+    if (!sequence.draft.empty()) {
+      const int right = static_cast<int>(sequence.tokens.size()) - 1 - sequence.table.tokens;
+      const auto confirmed = std::span(sequence.draft).first(std::max(right, 0));
+      sequence.next_output += cache_.extend(sequence.table, confirmed);
+      sequence.draft.clear();
+    }
+    cache_.commit(sequence.table, segment.position);
   }
 }
 
@@ -84,6 +92,23 @@ bool Scheduler::advance(Sequence& sequence, Step& step) {
                                  .outputs = std::max(0, position + count - sequence.next_output),
                                  .pages = sequence.table.pages});
   return true;
+}
+
+void Scheduler::add_drafts(Step& step) const {
+  auto end = step.batch.tokens.begin();
+  for (std::size_t i = 0; i < step.sequences.size(); ++i) {
+    Sequence& sequence = *step.sequences[i];
+    Segment& segment = step.batch.segments[i];
+    const bool caught_up = sequence.table.tokens == std::ssize(sequence.tokens);
+    const int room = caught_up ? std::min(sequence.table.room(), budget(step)) : 0;
+    const int count = std::min(room, static_cast<int>(sequence.draft.size()));
+    sequence.draft.resize(count);
+    end = step.batch.tokens.insert(end + segment.tokens, sequence.draft.begin(),
+                                   sequence.draft.end()) +
+          count;
+    segment.tokens += count;
+    segment.outputs += count;
+  }
 }
 
 void Scheduler::preempt_youngest() {

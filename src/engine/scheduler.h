@@ -14,6 +14,9 @@ struct Sequence {
   std::vector<Token> tokens;  ///< The owner appends one whenever all of them have been computed.
   /// Logits are wanted from this position on, so the cache can only stand in for those before it.
   int next_output = 0;
+  /// Guesses at what follows `tokens`. A step cuts them to those that it computes too, and after it
+  /// the owner may append a token for each guess that was right.
+  std::vector<Token> draft;
 
   PageTable table;
   std::optional<int> cached_tokens;  ///< Found in the cache when the sequence first ran.
@@ -32,6 +35,10 @@ struct Step {
 /// Sequences run in the order in which they started. One starts only when the prompts before it are
 /// wholly scheduled, so that order puts decodes first. Preemption takes from the other end, so the
 /// first always advances.
+///
+/// Drafts take only what is left over: of the batch, and of a page that their sequence holds
+/// anyway. The cache learns of a drafted token once it has proved right, so a wrong one needs no
+/// undoing.
 class Scheduler {
  public:
   Scheduler(PageCache& cache, int max_running, int max_batch_tokens);
@@ -40,8 +47,8 @@ class Scheduler {
   void add(Sequence& sequence);
   void remove(Sequence& sequence);
 
-  /// Not empty if there is any sequence. Commit the step, or else remove all of its sequences,
-  /// before any other call.
+  /// Not empty if there is any sequence. Append the step's new tokens and commit it, or else remove
+  /// all of its sequences, before any other call.
   Step schedule();
   void commit(const Step& step);
 
@@ -49,6 +56,7 @@ class Scheduler {
   void continue_running(Step& step);
   void start_waiting(Step& step);
   bool advance(Sequence& sequence, Step& step);
+  void add_drafts(Step& step) const;
   void preempt_youngest();
   int budget(const Step& step) const;
 

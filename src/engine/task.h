@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "engine/drafter.h"
 #include "engine/engine.h"
 #include "engine/output.h"
 #include "engine/sampler.h"
@@ -16,6 +17,7 @@ struct Task : Sequence {
   Sampler sampler;
   Output output;
   Engine::Listener listener;
+  Drafter drafter;
   TaskId id = 0;
 };
 

@@ -170,6 +170,66 @@ RC_GTEST_PROP(Engine, LoadChangesNoBit, ()) {
   RC_ASSERT(run_to_end(rig.engine, plain(pages * kPageTokens, 0, 5)).finish == Finish::kLength);
 }
 
+/// Mostly repeats the token five places back, so that drafts are partly right.
+void favour_repeats(FakeModel::Context context, std::span<float> logits) {
+  if (context.size() >= 5) logits[context[context.size() - 5]] += 3 * logits[0];
+}
+
+constexpr EngineOptions kAlwaysDrafting{.speculate = true, .draft_price = 0};
+
+RC_GTEST_PROP(Speculation, ChangesNoBit, ()) {
+  const int pages = pick(1, 8);
+  std::vector<Request> requests(pick(1, 8));
+  for (Request& request : requests) request = random_request(std::min(pages, 3) * kPageTokens);
+  Rig rig(pages,
+          {.max_batch_tokens = pick(0, 1) == 0 ? pick(1, 70) : 512,
+           .speculate = true,
+           .draft_price = 0.1 * pick(0, 2)},
+          {}, pick(1, 2));
+  rig.model.edit_logits = favour_repeats;
+  const std::vector<Update> results = run_all(rig.engine, requests);
+  for (std::size_t i = 0; i < requests.size(); ++i) {
+    const Update expected = reference(rig.model, requests[i]);
+    RC_ASSERT(results[i].finish == Finish::kLength);
+    RC_ASSERT(results[i].tokens == expected.tokens);
+    RC_ASSERT(results[i].prompt_scores == expected.prompt_scores);
+  }
+}
+
+/// Runs `request` with the prompt "abcdefgh", on a model that says `reply`.
+Update copy_prompt(Rig& rig, Request request, std::string_view reply = "abcdefgh") {
+  request.prompt = byte_by_byte("abcdefgh");
+  request.max_new_tokens = request.max_new_tokens.value_or(8);
+  rig.model.script = FakeModel::replying(8, byte_by_byte(reply));
+  rig.model.forward_calls = 0;
+  return run_to_end(rig.engine, request);
+}
+
+TEST(Speculation, ARequestEndsInTheMiddleOfARightDraft) {
+  Rig rig(64, kAlwaysDrafting);
+  const auto expect_end = [&](const Request& request, std::string_view text, std::size_t tokens) {
+    const Update result = copy_prompt(rig, request);
+    EXPECT_EQ(result.text, text);
+    EXPECT_EQ(result.tokens.size(), tokens);
+    EXPECT_EQ(rig.model.forward_calls, 2);
+  };
+  expect_end({}, "abcdefgh", 8);
+  expect_end({.max_new_tokens = 3}, "abc", 3);
+  expect_end({.stop = {"de"}}, "abc", 5);
+  expect_end({.stop_tokens = {'e'}}, "abcd", 5);
+}
+
+TEST(Speculation, NonFiniteLogitsMatterOnlyAfterARightGuess) {
+  Rig rig(64, kAlwaysDrafting);
+  rig.model.edit_logits = [](FakeModel::Context context, std::span<float> logits) {
+    if (context.back() == 'd') logits[3] = kNan;
+  };
+  EXPECT_EQ(copy_prompt(rig, {}, "abcxxxxx").text, "abcxxxxx");
+  const Update failed = copy_prompt(rig, {});
+  EXPECT_EQ(failed.text, "abcd");
+  EXPECT_THAT(failed.error, HasSubstr("after 12 tokens are infinite or NaN"));
+}
+
 TEST(Engine, ARepeatedPromptIsCachedAndGivesTheSameBits) {
   Rig rig;
   const Update first = run_to_end(rig.engine, plain(100, 10));

@@ -193,6 +193,22 @@ TEST_P(SameBits, AfterPreemption) {
   EXPECT_EQ(younger.tokens, among(deploy(1)->engine(), 0).tokens);
 }
 
+TEST_P(SameBits, WithSpeculation) {
+  // Rewarding what it has said makes even a random model repeat itself.
+  Request request = request_for(random_tokens(50, 1000), 0.8F);
+  request.sampling.top_k = 4;
+  request.sampling.frequency_penalty = -0.5F;
+  request.max_new_tokens = 40;
+  const Update plain = run_to_end(deploy(1)->engine(), request);
+
+  const auto deployment = deploy(2, {.speculate = true, .draft_price = 0});
+  std::vector<std::size_t> runs;
+  const auto count = [&](const Update& update) { runs.push_back(update.tokens.size()); };
+  EXPECT_EQ(run_to_end(deployment->engine(), request, count).tokens, plain.tokens);
+  EXPECT_GT(std::ranges::max(runs), 1) << "no guess was right";
+  EXPECT_EQ(testing::among(deployment->engine(), request, 8).tokens, plain.tokens);
+}
+
 TEST_P(SameBits, ScoringATextAgreesWithGeneratingIt) {
   const auto deployment = deploy(2);
   const Update generated = run_to_end(deployment->engine(), probe_);

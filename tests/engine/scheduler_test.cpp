@@ -32,6 +32,7 @@ class Simulation {
  public:
   struct Client : Sequence {
     std::size_t final_size = 0;
+    Tokens guess;  ///< Its draft in every step but the first.
     bool done = false;
   };
 
@@ -65,14 +66,12 @@ class Simulation {
       for (const auto [from, to] : step.copies) model.copy_page(from, to);
       model.forward(step.batch);
       check_logits(step);
+      for (Sequence* sequence : step.sequences) generate(static_cast<Client&>(*sequence));
       scheduler_.commit(step);
     }
     for (Sequence* sequence : step.sequences) {
       auto& client = static_cast<Client&>(*sequence);
-      // Rarely 1, and a function of the tokens, so that equal prompts continue alike.
-      if (client.next_output == std::ssize(client.tokens)) {
-        client.tokens.push_back(client.tokens.size() % 50 == 0 ? 1 : 0);
-      }
+      client.draft = client.guess;
       if (fails || client.tokens.size() == client.final_size) remove(client);
     }
   }
@@ -96,6 +95,18 @@ class Simulation {
     if (!condition) fail("broken promise: {}", promise);
   }
 
+  /// Rarely 1, and a function of the tokens, so that equal prompts continue alike.
+  static void generate(Client& client) {
+    Tokens& tokens = client.tokens;
+    if (client.table.tokens < std::ssize(tokens)) return;
+    const auto append = [&] { tokens.push_back(tokens.size() % 50 == 0 ? 1 : 0); };
+    append();
+    for (const Token guess : client.draft) {
+      if (guess != tokens.back() || tokens.size() == client.final_size) return;
+      append();
+    }
+  }
+
   void check_shape(const Step& step) const {
     require(!step.sequences.empty(), "progress");
     require(std::ssize(step.sequences) <= max_running_, "max_running");
@@ -109,10 +120,10 @@ class Simulation {
     int row = 0;
     for (std::size_t i = 0; i < step.sequences.size(); ++i) {
       const Sequence& sequence = *step.sequences[i];
+      const Tokens tokens = sequence.tokens + sequence.draft;
       for (int output = 1; output <= step.batch.segments[i].outputs; ++output) {
         std::array<float, 2> expected{};
-        model.fill_logits(std::span(sequence.tokens).first(sequence.next_output + output),
-                          expected);
+        model.fill_logits(std::span(tokens).first(sequence.next_output + output), expected);
         require(std::ranges::equal(model.logits(row++, 1), expected), "each row, once, in order");
       }
     }
@@ -138,7 +149,10 @@ RC_GTEST_PROP(Scheduler, GivesEverySequenceItsOwnLogitsAndLeaksNoPage, ()) {
       Tokens prompt(pick(0, 2) == 0 ? aligned : pick(1, context - 1));
       const int size = static_cast<int>(prompt.size());
       if (pick(0, 1) == 0) prompt[pick(0, size - 1)] = pick(1, 2);
-      simulation.add(prompt, pick(1, std::min(context - size, 140)), pick(0, 5) == 0);
+      Tokens& guess =
+          simulation.add(prompt, pick(1, std::min(context - size, 140)), pick(0, 5) == 0).guess;
+      guess.resize(pick(0, 1) * pick(1, 12));
+      if (!guess.empty()) guess[pick(0, static_cast<int>(guess.size()) - 1)] = pick(0, 2);
     } else if (kind == 5 && !simulation.idle()) {
       const int index = pick(0, static_cast<int>(simulation.clients.size()) - 1);
       simulation.remove(*std::next(simulation.clients.begin(), index));
@@ -225,6 +239,32 @@ TEST(Scheduler, ALongPromptDoesNotHoldUpDecoding) {
   for (int i = 0; i < 10; ++i) simulation.step();
   EXPECT_EQ(decoding.tokens.size(), 12);
   EXPECT_EQ(prefilling.table.tokens, 150);
+}
+
+TEST(Scheduler, OnlyTheRightPartOfADraftIsCached) {
+  Simulation simulation(kRoomy);
+  auto& client = simulation.add(counting(100, 10), 20);
+  client.guess = {0, 0, 7, 7};
+  simulation.step();
+  simulation.step();
+  EXPECT_EQ(simulation.model.computed_tokens, 10 + 1 + 4);
+  EXPECT_EQ(client.tokens.size(), 10 + 1 + 3);
+  const PageCache::Match match = simulation.cache.match(counting(100, 10) + Tokens{0, 0, 0, 7, 7});
+  EXPECT_EQ(match.partial_tokens, 13);
+  EXPECT_EQ(match.pending_tokens, 0);
+}
+
+TEST(Scheduler, DraftsTakeNeitherPagesNorTheBudgetOfPrompts) {
+  Simulation simulation({.capacity = 8, .retained = 8}, 256, 62);
+  simulation.add(counting(100, 60), 20).guess = Tokens(10, 7);
+  simulation.step();
+  simulation.step();
+  EXPECT_EQ(simulation.model.computed_tokens, kPageTokens);
+  EXPECT_EQ(simulation.cache.available(), 7);
+
+  const auto& prefilling = simulation.add(counting(1000, 100), 1);
+  simulation.step();
+  EXPECT_EQ(prefilling.table.tokens, 61);
 }
 
 TEST(Scheduler, AFullCachePreemptsTheYoungest) {

@@ -74,8 +74,10 @@ class EvalGsm8k final : public Command {
     flags.excluded_by("model_dir", "is a server's name for its model; use it with --url", [&] {
       flags.optional("model_name", model_name_, "The server's model (default: the first it lists)");
     });
-    flags.excluded_by("url", "has no effect on the server at --url; leave one of them out",
-                      [&] { model_.declare(flags, ModelDir::kOptional); });
+    flags.excluded_by("url", "has no effect on the server at --url; leave one of them out", [&] {
+      model_.declare(flags, ModelDir::kOptional);
+      speculation_.declare(flags);
+    });
     for (const char* name : {"host", "port"}) {
       flags.refused(name, "give the server as --url http://HOST:PORT/generate");
     }
@@ -112,7 +114,8 @@ class EvalGsm8k final : public Command {
     const std::vector<Request> requests =
         make_requests(questions, protocol_, preflight.tokenizer, preflight.plan.limits());
     model_name_ = model_.options().model_dir;
-    const auto deployment = model_.deploy(preflight, {.max_running = parallel_});
+    const auto deployment =
+        model_.deploy(preflight, {.max_running = parallel_, .speculate = speculation_.enabled()});
     Progress progress("answering", questions.size(), "questions");
     return run_load(deployment->engine(), requests, parallel_, progress).traces;
   }
@@ -148,6 +151,7 @@ class EvalGsm8k final : public Command {
   }
 
   ModelFlags model_;
+  SpeculationFlag speculation_;
   std::string dataset_;
   gsm8k::Protocol protocol_;
   int parallel_ = 256;
