@@ -1,107 +1,145 @@
-"""Measures assay beside ik_llama.cpp, in interleaved runs, and prints Markdown tables."""
+"""Measures assay beside the fastest of its peers, in interleaved runs, as Markdown tables."""
 
-import json
-import re
-import statistics
-import subprocess
+import argparse
+import difflib
+import sys
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-from measuring import Assay, Work, common_arguments, print_heading, print_row, run
+from contender import Contender, Setup
+from measuring import PROGRAMS, Assay, common_arguments
+from ours import Ours
+from peers.catalog import read_peers
+from plot import draw
+from report import print_report
+from results import Pairs, Results
+from roofline import Roofline
+from rows import ROWS, Row
+from workload import Workload
 
-PEER_TYPES = {"none": "BF16", "q8": "Q8_0", "q4": "Q4_0"}
-
-
-WORK = [
-    Work("prefill, 512 tokens", 1, 512, 0),
-    Work("prefill, 4,096 tokens", 1, 4096, 0),
-    Work("decode, 1 sequence", 1, 1, 128),
-    Work("decode at depth 2,048", 1, 2048, 32),
-    Work("decode, 8 sequences", 8, 32, 32),
-    Work("decode, 32 sequences", 32, 32, 32),
-]
-
-
-@dataclass(frozen=True)
-class Peer:
-    """Weights are repacked at load (-rtr), its fastest setting; flash attention is its default."""
-
-    programs: Path
-    ggufs: Path
-    threads: int
-
-    def run(
-        self, program: str, method: str, *arguments: object
-    ) -> subprocess.CompletedProcess[str]:
-        gguf = self.ggufs / f"{PEER_TYPES[method]}.gguf"
-        with tempfile.TemporaryDirectory() as logs:
-            return run(
-                self.programs / program, "-m", gguf, "-t", self.threads, *arguments, cwd=logs
-            )
-
-    def speed(self, method: str, work: Work) -> float:
-        prompt, decode = work.prompt_tokens, work.decode_tokens
-        # Each test runs twice and the first is a warm-up, as it is for assay.
-        if work.sequences > 1:
-            batches = f"{work.sequences},{work.sequences}"
-            shape = ["-npp", prompt, "-ntg", decode, "-npl", batches]
-            context = work.sequences * (prompt + decode)
-            log = self.run("llama-batched-bench", method, "-rtr", "-c", context, *shape).stderr
-            return float(re.findall(r"^\|.*", log, re.MULTILINE)[-1].split("|")[8])
-        test = ["-p", 0, "-gp", f"{prompt},{decode}"] if decode else ["-p", prompt]
-        report = self.run("llama-bench", method, "-rtr", 1, "-r", 2, "-o", "json", "-n", 0, *test)
-        return float(json.loads(report.stdout)[0]["samples_ts"][-1])
-
-    def divergences(self, methods: Sequence[str], text: Path, chunks: int) -> dict[str, float]:
-        with tempfile.TemporaryDirectory() as folder:
-            common = ["-rtr", "-c", 512, "--kl-divergence-base", Path(folder) / "logits"]
-            self.run("llama-perplexity", "none", *common, "-f", text, "--chunks", chunks)
-            reports = [self.run("llama-perplexity", m, *common, "--kl-divergence") for m in methods]
-        means = [float(re.findall(r"Mean\s+KLD:\s+(\S+)", it.stdout)[0]) for it in reports]
-        return dict(zip(methods, means, strict=True))
+STAGES = ["quality", *ROWS, "footprint"]
+LEAST_LIKENESS = 0.2  # Quantized replies part ways with BF16's, but nonsense scores below this.
 
 
-def compare_quality(assay: Assay, peer: Peer, methods: list[str], text: Path, chunks: int) -> None:
-    quantized = [method for method in methods if method != "none"]
-    print_heading("Method", "Mean KL", "Peer's type", "Peer's mean KL", "Ratio")
-    for method, theirs in peer.divergences(quantized, text, chunks).items():
-        ours = assay.mean_kl(text, chunks, quant_type=method)
-        print_row(
-            method, f"{ours:.4f}", PEER_TYPES[method], f"{theirs:.4f}", f"{ours / theirs:.2f}"
-        )
+def note(*words: object) -> None:
+    print(*words, file=sys.stderr, flush=True)
 
 
-def compare_speed(assay: Assay, peer: Peer, methods: list[str], rounds: int) -> None:
-    print_heading("Method", "Work", "assay, tokens/s", "Peer, tokens/s", "Ratio (range)")
-    for method in methods:
-        for work in WORK:
-            pairs = [
-                (assay.speed(work, quant_type=method), peer.speed(method, work))
-                for _ in range(rounds)
-            ]
-            ours, theirs = (statistics.median(rates) for rates in zip(*pairs, strict=True))
-            ratios = [a / b for a, b in pairs]
-            ratio = f"**{statistics.median(ratios):.2f}** ({min(ratios):.2f}-{max(ratios):.2f})"
-            print_row(method, work.name, f"{ours:.0f}", f"{theirs:.0f}", ratio)
+def greedy_reply(contender: Contender) -> str:
+    row = ROWS["editing"]
+    reply = contender.send(row, contender.setup.workload.requests(row)[:1])[0].text
+    contender.end_row()
+    return reply
+
+
+class Comparison:
+    """Of one method. What `results` holds of a peer is not measured again."""
+
+    def __init__(self, setup: Setup, peers: dict[str, Contender], results: Results) -> None:
+        self.setup, self.peers = setup, peers
+        self.roofline = Roofline(setup.assay, setup.method)
+        self.quality = results.quality.setdefault(setup.method, {})
+        self.screening = results.screening.setdefault(setup.method, {})
+        self.pairs = results.pairs.setdefault(setup.method, {})
+
+    def check_quality(self) -> None:
+        with closing(Ours(Setup(self.setup.assay, "none", self.setup.workload))) as baseline:
+            expected = greedy_reply(baseline)
+        unchecked = {name: it for name, it in self.peers.items() if name not in self.quality}
+        for name, contender in ({"assay": Ours(self.setup)} | unchecked).items():
+            with closing(contender):
+                reply = greedy_reply(contender)
+                likeness = difflib.SequenceMatcher(None, expected.split(), reply.split()).ratio()
+                if likeness < LEAST_LIKENESS:
+                    note(f"warning: the reply of {name} is unlike BF16's: {reply!r}")
+                self.quality[name] = contender.quality() | {"likeness": likeness}
+            note(self.setup.method, name, self.quality[name])
+
+    def fastest(self, key: str) -> str | None:
+        rates = self.screening.setdefault(key, {})
+        able = [name for name, peer in self.peers.items() if peer.runs(ROWS[key])]
+        for name in able:
+            if name not in rates and len(able) > 1:
+                rates[name] = self.peers[name].measure(ROWS[key])["rate"]
+                self.peers[name].end_row()
+                note(self.setup.method, key, f"{name}: {rates[name]:.1f}")
+        return max(able, key=lambda name: rates.get(name, 0), default=None)
+
+    def interleave(self, row: Row, name: str, rounds: int) -> Pairs:
+        peer = self.peers[name]
+        pairs = Pairs(peer=name, in_process=peer.in_process, ours=[], theirs=[])
+        with (
+            closing(Ours(self.setup, speculate=row.kind == "chat")) as assay,
+            closing(Ours(self.setup)) as plain,
+        ):
+            for _ in range(rounds):
+                ours = assay.measure(row)
+                if row.kind == "chat":
+                    ours["plain"] = plain.measure(row)["rate"]
+                elif row.kind != "eval":
+                    ours["roofline"] = self.roofline.rate(row)
+                theirs = peer.measure(row)
+                pairs["ours"].append(ours)
+                pairs["theirs"].append(theirs)
+                note(self.setup.method, row.name, f"{ours['rate']:.1f} / {theirs['rate']:.1f}")
+        peer.end_row()
+        return pairs
+
+
+def compare(setup: Setup, options: argparse.Namespace, results: Results) -> None:
+    peers = read_peers(options.peers, setup)
+    peers = {name: it for name, it in peers.items() if not options.only or name in options.only}
+    comparison = Comparison(setup, peers, results)
+    with ExitStack() as stack:
+        for peer in peers.values():
+            stack.callback(peer.close)
+        stack.callback(results.save, options.results)
+        for stage in options.rows:
+            if stage == "quality":
+                comparison.check_quality()
+            elif stage == "footprint":
+                with closing(Ours(setup)) as assay:
+                    footprint = assay.footprint(comparison.roofline, max(options.rounds, 1))
+                results.footprint[setup.method] = footprint
+            elif (name := comparison.fastest(stage)) and options.rounds:
+                comparison.pairs[stage] = comparison.interleave(ROWS[stage], name, options.rounds)
+            results.save(options.results)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = common_arguments("./dev bench", __doc__)
+    add = parser.add_argument
+    add("--peers", type=Path, required=True, help="a file like benchmarks/peers/example.toml")
+    add("--only", nargs="+", metavar="PEER", help="leave the file's other peers out")
+    add("--methods", nargs="+", choices=["q8", "q4", "none"], default=["q8", "q4"])
+    add("--rows", nargs="*", choices=STAGES, default=STAGES, help="none only prints the results")
+    add("--chats", type=int, default=3, help="prompts in each speculation row")
+    add("--results", type=Path, required=True, help="a JSON file, which is added to")
+    add("--plot", type=Path, help="an SVG file to write")
+    add("--programs", type=Path, default=PROGRAMS, help="the folder of assay's programs")
+    return parser.parse_args()
 
 
 def main() -> None:
-    parser = common_arguments("./dev bench", __doc__)
-    parser.add_argument(
-        "--peer", type=Path, required=True, help="the folder of llama-bench, built for the same ISA"
-    )
-    parser.add_argument(
-        "--ggufs", type=Path, required=True, help="the model as BF16.gguf, Q8_0.gguf and Q4_0.gguf"
-    )
-    parser.add_argument("--methods", nargs="+", choices=PEER_TYPES, default=["q8", "q4"])
-    options = parser.parse_args()
-
-    assay = Assay(options.model_dir, options.threads, options.cpu_isa)
-    peer = Peer(options.peer.resolve(), options.ggufs.resolve(), options.threads)
-    compare_quality(assay, peer, options.methods, options.text.resolve(), options.chunks)
-    compare_speed(assay, peer, options.methods, options.rounds)
+    options = parse_arguments()
+    assay = Assay(options.model_dir, options.threads, options.cpu_isa, options.programs.resolve())
+    conditions = f"{options.threads} threads, KL over {options.chunks} chunks"
+    results = Results(Path(options.model_dir).name, conditions)
+    if options.results.exists():
+        saved = Results.read(options.results)
+        if (saved.model, saved.conditions) != (results.model, results.conditions):
+            sys.exit(f"error: {options.results} is of {saved.model}, {saved.conditions}")
+        results = saved
+    with tempfile.TemporaryDirectory() as folder:
+        workload = Workload(
+            options.model_dir, options.text, options.chunks, options.chats, Path(folder)
+        )
+        for method in options.methods:
+            compare(Setup(assay, method, workload), options, results)
+    print_report(results)
+    if options.plot:
+        options.plot.write_text(draw([results]))
 
 
 if __name__ == "__main__":

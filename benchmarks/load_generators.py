@@ -8,17 +8,14 @@ import argparse
 import itertools
 import json
 import os
-import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from measuring import PROGRAMS, flags, print_heading, print_row, run
+from measuring import PROGRAMS, Assay, flags, print_heading, print_row, run
 
 ASSAY = PROGRAMS / "assay"
 FIGURES = ["output_throughput", "mean_ttft_ms", "mean_tpot_ms", "median_itl_ms", "mean_e2el_ms"]
@@ -28,21 +25,6 @@ CHAT = flags(backend="openai-chat", endpoint="/v1/chat/completions")
 SEEDS = itertools.count(1)
 
 Result = dict[str, float]
-
-
-@contextmanager
-def server(log: Path, *options: object) -> Iterator[str]:
-    """Yields the URL of `assay serve`."""
-    command = [str(word) for word in (ASSAY, "serve", "--port", 0, *options)]
-    with log.open("w") as stream, subprocess.Popen(command, stderr=stream) as process:
-        try:
-            while not (found := re.search(r"listening on (\S+)", log.read_text())):
-                if process.poll() is not None:
-                    sys.exit(log.read_text())
-                time.sleep(0.1)
-            yield found[1]
-        finally:
-            process.terminate()
 
 
 def read_result(file: Path) -> Result:
@@ -100,13 +82,14 @@ def main() -> None:
         # Even gaps, since the two programs would draw different random ones.
         f"{arguments.rate:g} a second": flags(request_rate=arguments.rate, burstiness="inf"),
     }
-    model = flags(
-        model_dir=arguments.model_dir, quant_type=arguments.quant_type, threads=arguments.threads
-    )
+    assay = Assay(arguments.model_dir, arguments.threads, cpu_isa=None)
     # Children inherit their processors. A client that shared the server's would slow it down.
     processors = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, processors[: arguments.threads])
-    with tempfile.TemporaryDirectory() as folder, server(Path(folder, "log"), *model) as url:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        assay.serve(quant_type=arguments.quant_type) as (url, _),
+    ):
         os.sched_setaffinity(0, processors[arguments.threads :])
         common = flags(
             base_url=url,

@@ -2,10 +2,16 @@
 
 import argparse
 import json
+import re
 import subprocess
 import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 PROGRAMS = Path(__file__).parents[1] / "build" / "release"
 
@@ -26,6 +32,30 @@ def run(*command: object, cwd: str | None = None) -> subprocess.CompletedProcess
     return result
 
 
+def seconds(*command: object, cwd: str | None = None) -> float:
+    start = time.perf_counter()
+    run(*command, cwd=cwd)
+    return time.perf_counter() - start
+
+
+@contextmanager
+def server(ready: str, *command: object) -> Iterator[tuple[re.Match[str], int]]:
+    """Runs a server until its log matches `ready`, and yields the match and the process id."""
+    words = [str(word) for word in command]
+    with (
+        tempfile.NamedTemporaryFile() as log,
+        subprocess.Popen(words, stdout=log, stderr=log) as process,
+    ):
+        try:
+            while not (found := re.search(ready, text := Path(log.name).read_text("latin-1"))):
+                if process.poll() is not None:
+                    sys.exit(f"error: {command[0]} failed:\n{text[-2000:]}")
+                time.sleep(0.05)
+            yield found, process.pid
+        finally:
+            process.kill()
+
+
 def flags(**values: object) -> list[object]:
     return [word for name, value in values.items() for word in (f"--{name}", value)]
 
@@ -35,6 +65,11 @@ class Assay:
     model_dir: str
     threads: int
     cpu_isa: str | None
+    programs: Path = PROGRAMS
+
+    @property
+    def program(self) -> Path:
+        return self.programs / "assay"
 
     def flags(self, **values: object) -> list[object]:
         common: dict[str, object] = {"model_dir": self.model_dir, "threads": self.threads}
@@ -42,11 +77,24 @@ class Assay:
             common["cpu_isa"] = self.cpu_isa
         return flags(**common | values)
 
-    def mean_kl(self, text: Path, chunks: int, **values: object) -> float:
+    def plan(self, **values: object) -> Any:
+        shape = flags(model_dir=self.model_dir, **values)
+        return json.loads(run(self.program, "check", "--json", *shape).stdout)
+
+    def evaluate(self, measure: str, text: Path, chunks: int, **values: object) -> Any:
         """Over the positions that llama-perplexity scores: 255 at the end of each chunk of 512."""
         scored = self.flags(dataset=text, skip_tokens=256, max_tokens=255 * chunks, **values)
-        report = run(PROGRAMS / "assay", "eval", "kl", "--json", *scored).stdout
-        return float(json.loads(report)["mean_kl"])
+        return json.loads(run(self.program, "eval", measure, "--json", *scored).stdout)
+
+    def mean_kl(self, text: Path, chunks: int, **values: object) -> float:
+        return float(self.evaluate("kl", text, chunks, **values)["mean_kl"])
+
+    @contextmanager
+    def serve(self, *switches: str, **values: object) -> Iterator[tuple[str, int]]:
+        """Yields the URL and the process id."""
+        command = [self.program, "serve", *switches, *self.flags(port=0, **values)]
+        with server(r"listening on (\S+)\s", *command) as (found, process):
+            yield found[1], process
 
     def speed(self, work: Work, **values: object) -> float:
         shape = self.flags(
@@ -55,7 +103,7 @@ class Assay:
             decode_tokens=work.decode_tokens,
             **values,
         )
-        return float(run(PROGRAMS / "assay_speed", *shape).stdout)
+        return float(run(self.programs / "assay_speed", *shape).stdout)
 
 
 def print_row(*cells: object) -> None:

@@ -1,0 +1,1 @@
+"""The programs that assay is compared with."""

@@ -1,0 +1,44 @@
+"""Reads the TOML file that names the peers."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import tomllib
+from contender import Contender, Server, Setup
+from rows import Row
+
+from peers.library import Library
+from peers.llama import Llama
+
+
+class Running(Server):
+    """A server that someone else started."""
+
+    def __init__(self, setup: Setup, url: str, speculate: bool = False) -> None:
+        super().__init__(setup)
+        self.address, self.speculate = url, speculate
+
+    def runs(self, row: Row) -> bool:
+        return row.kind == "chat" if self.speculate else super().runs(row)
+
+    def start(self, row: Row) -> str:
+        return self.address
+
+
+KINDS: dict[str, Callable[..., Contender]] = {"llama": Llama, "library": Library, "url": Running}
+
+
+def read_peers(file: Path, setup: Setup) -> dict[str, Contender]:
+    """A table's keys are `kind`, `methods` if it is not for all, and its class's arguments."""
+    peers = {}
+    for name, table in tomllib.loads(file.read_text()).items():
+        kind = table.pop("kind", None)
+        if kind not in KINDS:
+            sys.exit(f"error: {file}: the kind of {name} must be one of {', '.join(KINDS)}")
+        if setup.method in table.pop("methods", [setup.method]):
+            try:
+                peers[name] = KINDS[kind](setup, **table)
+            except TypeError as error:
+                sys.exit(f"error: {file}: {name}: {error}")
+    return peers
