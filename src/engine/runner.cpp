@@ -12,7 +12,7 @@ namespace assay {
 namespace {
 
 // Each call for logits reads the whole LM head, and each row takes up to a megabyte.
-constexpr int kRowsAtOnce = 64;
+constexpr std::size_t kRowsAtOnce = 64;
 
 Task& task_of(Sequence* sequence) { return static_cast<Task&>(*sequence); }
 
@@ -28,6 +28,11 @@ DraftPrice::Load load_of(const Step& step) {
 }  // namespace
 
 bool Runner::Row::scores_prompt() const { return position < std::ssize(task->tokens); }
+
+void Runner::Row::evaluate(std::span<float> logits, LogitScratch& scratch) {
+  result = scores_prompt() ? task->sampler.score(logits, task->tokens[position], scratch)
+                           : task->sampler.sample(logits, scratch);
+}
 
 Runner::Runner(Model& model, WorkerPool& pool, const EngineOptions& options)
     : model_(model),
@@ -94,29 +99,28 @@ std::vector<Runner::Row> Runner::run(const Step& step) {
       rows.push_back({.task = &task, .position = ++position, .guess = guess});
     }
   }
-  const int total = static_cast<int>(rows.size());
-  for (int first = 0; first < total; first += kRowsAtOnce) {
-    evaluate(rows, first, std::min(kRowsAtOnce, total - first));
+  for (std::size_t first = 0; first < rows.size(); first += kRowsAtOnce) {
+    evaluate(rows, first, std::min(kRowsAtOnce, rows.size() - first));
   }
   return rows;
 }
 
-// Scoring changes nothing, so only the rows of a draft depend on others. They go to the worker of
-// the row before them.
-void Runner::evaluate(std::span<Row> rows, int first, int count) {
-  const std::span<float> logits = model_.logits(first, count);
+// Scoring changes nothing, so only the rows of a draft depend on others. A worker takes them in
+// order, with the row before them.
+void Runner::evaluate(std::span<Row> rows, std::size_t first, std::size_t count) {
+  const std::span<float> logits = model_.logits(static_cast<int>(first), static_cast<int>(count));
   const std::size_t vocabulary = logits.size() / count;
-  pool_.for_each(count, [&](std::size_t index, int worker) {
-    if (index > 0 && rows[first + index].guess) return;
-    do {
+  const auto starts_run = [&](std::size_t index) {
+    return index == 0 || !rows[first + index].guess;
+  };
+  pool_.for_each(count, [&](std::size_t start, int worker) {
+    if (!starts_run(start)) return;
+    for (std::size_t index = start; index < count; ++index) {
+      if (index > start && starts_run(index)) return;
       if (!holds(rows, first + index)) return;
-      Row& row = rows[first + index];
-      Task& task = *row.task;
-      const std::span<float> values = logits.subspan(index * vocabulary, vocabulary);
-      row.result = row.scores_prompt()
-                       ? task.sampler.score(values, task.tokens[row.position], scratch_[worker])
-                       : task.sampler.sample(values, scratch_[worker]);
-    } while (std::cmp_less(++index, count) && rows[first + index].guess);
+      rows[first + index].evaluate(logits.subspan(index * vocabulary, vocabulary),
+                                   scratch_[worker]);
+    }
   });
 }
 

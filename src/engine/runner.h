@@ -28,11 +28,12 @@ class Runner {
     std::optional<ScoredToken> result;  ///< Unset if the logits were not finite, or not used.
 
     bool scores_prompt() const;
+    void evaluate(std::span<float> logits, LogitScratch& scratch);
   };
 
   void step();
   std::vector<Row> run(const Step& step);
-  void evaluate(std::span<Row> rows, int first, int count);
+  void evaluate(std::span<Row> rows, std::size_t first, std::size_t count);
   static bool holds(std::span<const Row> rows, std::size_t index);
   static void record(Row& row);
   void draft(const Step& step);

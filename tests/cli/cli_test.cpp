@@ -55,6 +55,14 @@ TEST_F(Cli, EveryListedNameIsInTheHelpAndGenerates) {
   }
 }
 
+TEST_F(Cli, SpeculationChangesNoOutput) {
+  const std::string command = fmt::format(
+      "generate --prompt abcabcabc --max_new_tokens 40 --frequency_penalty -2 --ignore_eos --json "
+      "--model_dir {}",
+      model_.path().string());
+  EXPECT_EQ(run(command).json(), run(command + " --disable_speculation").json());
+}
+
 TEST_F(Cli, TheHelpShowsThePlatformsMethodsInAnyOrder) {
   EXPECT_THAT(offered(run("check --hardware_platform musa --help")), ElementsAre("none"));
   EXPECT_THAT(offered(run("check --help --hardware-platform=musa")), ElementsAre("none"));

@@ -196,16 +196,24 @@ TEST_P(SameBits, AfterPreemption) {
 TEST_P(SameBits, WithSpeculation) {
   // Rewarding what it has said makes even a random model repeat itself.
   Request request = request_for(random_tokens(50, 1000), 0.8F);
-  request.sampling.top_k = 4;
-  request.sampling.frequency_penalty = -0.5F;
-  request.max_new_tokens = 40;
+  request.sampling.top_k = 6;
+  request.sampling.presence_penalty = -1;
+  request.max_new_tokens = 60;
   const Update plain = run_to_end(deploy(1)->engine(), request);
 
   const auto deployment = deploy(2, {.speculate = true, .draft_price = 0});
-  std::vector<std::size_t> runs;
-  const auto count = [&](const Update& update) { runs.push_back(update.tokens.size()); };
-  EXPECT_EQ(run_to_end(deployment->engine(), request, count).tokens, plain.tokens);
-  EXPECT_GT(std::ranges::max(runs), 1) << "no guess was right";
+  std::vector<Token> text = request.prompt;
+  std::size_t right = 0;
+  int wrong = 0;
+  const auto count_guesses = [&](const Update& update) {
+    // At no price, a token that has occurred before is always followed by a guess.
+    if (update.tokens.size() == 1 && std::ranges::count(text, text.back()) > 1) ++wrong;
+    right += update.tokens.size() - 1;
+    for (const ScoredToken& token : update.tokens) text.push_back(token.token);
+  };
+  EXPECT_EQ(run_to_end(deployment->engine(), request, count_guesses).tokens, plain.tokens);
+  EXPECT_GT(right, 0);
+  EXPECT_GT(wrong, 3) << "the first step, the last and the end of a page have no room for one";
   EXPECT_EQ(testing::among(deployment->engine(), request, 8).tokens, plain.tokens);
 }
 

@@ -152,6 +152,18 @@ def test_a_streamed_completion_stops_where_the_whole_one_does(client, lenient_cl
     assert [chunk.choices[0].finish_reason for chunk in chunks[-2:]] == [None, "stop"]
 
 
+def test_a_stream_with_speculation_adds_up_to_the_whole(lenient_client, model):
+    prompt = "Zoë poured the crème anglaise over the warm plum tart. " * 4
+    request = dict(model=model, prompt=prompt.strip(), temperature=0, max_tokens=40, logprobs=2)
+    whole = lenient_client.completions.create(**request).choices[0]
+    stream = lenient_client.completions.create(**request, stream=True)
+    parts = [chunk.choices[0] for chunk in stream]
+    assert max(len(part.logprobs.tokens) for part in parts) > 1
+    assert "".join(part.text for part in parts) == whole.text
+    for key, expected in whole.logprobs:
+        assert [item for part in parts for item in getattr(part.logprobs, key)] == expected
+
+
 def test_echo_scores_a_text_with_the_bits_that_generated_it(client, lenient_client, model):
     request = dict(model=model, temperature=0, logprobs=1, extra_body=IDS)
     made = client.completions.create(**request, prompt=PROMPT, max_tokens=8).choices[0]
