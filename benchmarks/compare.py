@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import functools
 import sys
 import tempfile
 from contextlib import ExitStack, closing
@@ -36,8 +37,11 @@ def greedy_reply(contender: Contender) -> str:
 class Comparison:
     """Of one method. What `results` holds of a peer is not measured again."""
 
-    def __init__(self, setup: Setup, peers: dict[str, Contender], results: Results) -> None:
+    def __init__(
+        self, setup: Setup, peers: dict[str, Contender], results: Results, file: Path
+    ) -> None:
         self.setup, self.peers = setup, peers
+        self.save = functools.partial(results.save, file)
         self.roofline = Roofline(setup.assay, setup.method)
         self.quality = results.quality.setdefault(setup.method, {})
         self.screening = results.screening.setdefault(setup.method, {})
@@ -54,11 +58,12 @@ class Comparison:
                 if likeness < LEAST_LIKENESS:
                     note(f"warning: the reply of {name} is unlike BF16's: {reply!r}")
                 self.quality[name] = contender.quality() | {"likeness": likeness}
+            self.save()
             note(self.setup.method, name, self.quality[name])
 
     def fastest(self, key: str) -> str | None:
         rates = self.screening.setdefault(key, {})
-        able = [name for name, peer in self.peers.items() if peer.runs(ROWS[key])]
+        able = [name for name, it in self.peers.items() if key in it.rows and it.runs(ROWS[key])]
         for name in able:
             if name not in rates and len(able) > 1:
                 rates[name] = self.peers[name].measure(ROWS[key])["rate"]
@@ -90,11 +95,11 @@ class Comparison:
 def compare(setup: Setup, options: argparse.Namespace, results: Results) -> None:
     peers = read_peers(options.peers, setup)
     peers = {name: it for name, it in peers.items() if not options.only or name in options.only}
-    comparison = Comparison(setup, peers, results)
+    comparison = Comparison(setup, peers, results, options.results)
     with ExitStack() as stack:
         for peer in peers.values():
             stack.callback(peer.close)
-        stack.callback(results.save, options.results)
+        stack.callback(comparison.save)
         for stage in options.rows:
             if stage == "quality":
                 comparison.check_quality()
@@ -104,7 +109,7 @@ def compare(setup: Setup, options: argparse.Namespace, results: Results) -> None
                 results.footprint[setup.method] = footprint
             elif (name := comparison.fastest(stage)) and options.rounds:
                 comparison.pairs[stage] = comparison.interleave(ROWS[stage], name, options.rounds)
-            results.save(options.results)
+            comparison.save()
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from measuring import Assay, flags, run
-from rows import Row
+from rows import ROWS, Row
 from traces import Figures, Request, Trace, figures
 from workload import Workload
 
@@ -29,6 +29,7 @@ class Contender(ABC):
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
+        self.rows = list(ROWS)  # Those it is entered for.
         self.resources = ExitStack()
 
     @abstractmethod

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tomllib
 from contender import Contender, Server, Setup
-from rows import Row
+from rows import ROWS, Row
 
 from peers.library import Library
 from peers.llama import Llama
@@ -30,15 +30,19 @@ KINDS: dict[str, Callable[..., Contender]] = {"llama": Llama, "library": Library
 
 
 def read_peers(file: Path, setup: Setup) -> dict[str, Contender]:
-    """A table's keys are `kind`, `methods` if it is not for all, and its class's arguments."""
+    """A table's keys are `kind`, its class's arguments, and `methods` or `rows` to limit it."""
     peers = {}
     for name, table in tomllib.loads(file.read_text()).items():
         kind = table.pop("kind", None)
         if kind not in KINDS:
             sys.exit(f"error: {file}: the kind of {name} must be one of {', '.join(KINDS)}")
+        rows = table.pop("rows", list(ROWS))
+        if unknown := set(rows) - ROWS.keys():
+            sys.exit(f"error: {file}: {name} has unknown rows: {', '.join(sorted(unknown))}")
         if setup.method in table.pop("methods", [setup.method]):
             try:
                 peers[name] = KINDS[kind](setup, **table)
             except TypeError as error:
                 sys.exit(f"error: {file}: {name}: {error}")
+            peers[name].rows = rows
     return peers
