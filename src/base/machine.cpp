@@ -1,5 +1,6 @@
 #include "base/machine.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -65,6 +66,9 @@ std::array<std::int64_t, 2> read_numbers(const fs::path& path) {
   return numbers;
 }
 
+constexpr int kMaxCpus = 8192;  // The most that Linux can be built for.
+using Affinity = std::array<cpu_set_t, kMaxCpus / CPU_SETSIZE>;
+
 }  // namespace
 
 int available_cores(std::span<const int> allowed_cpus, const fs::path& root) {
@@ -102,8 +106,7 @@ std::size_t available_memory(std::size_t physical_bytes, const fs::path& root) {
 }
 
 int available_cores() {
-  constexpr int kMaxCpus = 8192;  // The most that Linux can be built for.
-  std::array<cpu_set_t, kMaxCpus / CPU_SETSIZE> affinity{};
+  Affinity affinity{};
   if (sched_getaffinity(0, sizeof affinity, affinity.data()) != 0) {
     fail("cannot read the CPU affinity; give the number of threads with --threads");
   }
@@ -116,6 +119,17 @@ int available_cores() {
 
 std::size_t available_memory() {
   return available_memory(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), "/");
+}
+
+// Placement changes nothing but speed, so a refusal is no error.
+void keep_off_cpu(std::span<std::jthread> threads, int cpu) {
+  Affinity affinity{};
+  if (sched_getaffinity(0, sizeof affinity, affinity.data()) != 0) return;
+  if (CPU_COUNT_S(sizeof affinity, affinity.data()) <= std::ssize(threads)) return;
+  CPU_CLR_S(cpu, sizeof affinity, affinity.data());
+  for (std::jthread& thread : threads) {
+    pthread_setaffinity_np(thread.native_handle(), sizeof affinity, affinity.data());
+  }
 }
 
 std::string processor_name() {

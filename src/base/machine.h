@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <thread>
 
 namespace assay {
 
@@ -17,6 +18,10 @@ std::size_t available_memory();
 /// The same for a machine whose `proc` and `sys` folders lie in `root`.
 int available_cores(std::span<const int> allowed_cpus, const std::filesystem::path& root);
 std::size_t available_memory(std::size_t physical_bytes, const std::filesystem::path& root);
+
+/// Lets `threads` run wherever the calling thread may, except on `cpu`, if that leaves one for
+/// each.
+void keep_off_cpu(std::span<std::jthread> threads, int cpu);
 
 /// Such as "AMD EPYC 9655", or the architecture where the kernel gives no name.
 std::string processor_name();

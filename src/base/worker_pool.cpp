@@ -1,9 +1,13 @@
 #include "base/worker_pool.h"
 
+#include <sched.h>
+
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
 #include "base/error.h"
+#include "base/machine.h"
 
 namespace assay {
 namespace {
@@ -11,22 +15,12 @@ namespace {
 // Longer than the gap between two engine steps, so that a busy server never pays for a wake-up.
 constexpr auto kSpinTime = std::chrono::microseconds(500);
 
-/// Polls `done` for a few microseconds, then lets any other runnable thread have the core.
-template <class Done>
-bool spin(const Done& done) {
-  for (int i = 0; i < 256; ++i) {
-    if (done()) return true;
-#ifdef __x86_64__
-    __builtin_ia32_pause();
-#endif
-  }
-  std::this_thread::yield();
-  return false;
-}
+// A part of a core's L2 cache. Fetching it is worth 4% in decoding; more gains nothing.
+constexpr std::size_t kMaxFetched = 384 << 10;
 
 }  // namespace
 
-WorkerPool::WorkerPool(int threads) : shares_(threads) {
+WorkerPool::WorkerPool(int threads) : shares_(threads), fetching_(threads) {
   try {
     for (int worker = 1; worker < threads; ++worker) {
       threads_.emplace_back([this, worker] { serve(worker); });
@@ -45,10 +39,47 @@ void WorkerPool::stop() {
   job_number_.notify_all();
 }
 
+void WorkerPool::foresee(std::span<const std::byte> memory) {
+  foreseen_share_.store(memory.size() / shares_.size(), std::memory_order_relaxed);
+  foreseen_.store(memory.data(), std::memory_order_release);
+}
+
+/// Polls `done` for a few microseconds, then lets any other runnable thread have the core.
+template <class Done>
+bool WorkerPool::spin(int worker, const Done& done) {
+  for (int pauses = 0; pauses < 256;) {
+    if (done()) return true;
+    if (fetch_foreseen(worker)) continue;
+    ++pauses;
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+  }
+  std::this_thread::yield();
+  return false;
+}
+
+/// Fetches a few lines, if any are left.
+bool WorkerPool::fetch_foreseen(int worker) {
+  Fetching& own = fetching_[worker];
+  if (const std::byte* memory = foreseen_.load(std::memory_order_acquire); memory != own.memory) {
+    const std::size_t share = foreseen_share_.load(std::memory_order_relaxed);
+    const std::byte* start = memory + worker * share;
+    own = {memory, start, start + std::min(share, kMaxFetched)};
+  }
+  if (own.next >= own.end) return false;
+  for (int line = 0; line < 8; ++line, own.next += kCacheLine) __builtin_prefetch(own.next, 0, 2);
+  return true;
+}
+
 void WorkerPool::run(std::size_t count, const void* context, Call call) {
   if (count <= 1 || threads_.empty()) {
     for (std::size_t index = 0; index < count; ++index) call(context, index, 0);
     return;
+  }
+  // Linux likes to wake a thread on its waker's core, and can leave both there for 100 ms.
+  if (const int cpu = sched_getcpu(); cpu != std::exchange(callers_cpu_, cpu)) {
+    keep_off_cpu(threads_, cpu);
   }
   context_ = context;
   call_ = call;
@@ -64,7 +95,7 @@ void WorkerPool::run(std::size_t count, const void* context, Call call) {
   job_number_.notify_all();
 
   drain(0);
-  while (!spin([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
+  while (!spin(0, [&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
   }
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
 }
@@ -72,7 +103,7 @@ void WorkerPool::run(std::size_t count, const void* context, Call call) {
 void WorkerPool::serve(int worker) {
   for (std::uint32_t seen = 0;;) {
     const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    while (!spin([&] { return job_number_.load(std::memory_order_acquire) != seen; })) {
+    while (!spin(worker, [&] { return job_number_.load(std::memory_order_acquire) != seen; })) {
       if (std::chrono::steady_clock::now() > deadline) job_number_.wait(seen);
     }
     seen = job_number_;

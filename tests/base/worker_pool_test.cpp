@@ -78,6 +78,32 @@ TEST(WorkerPool, SleepsWhenIdleAndWakesForWork) {
   meet(pool);
 }
 
+TEST(WorkerPool, WorkersKeepOffTheCallersCpu) {
+  const auto allowed_cpus = [] {
+    cpu_set_t cpus;
+    EXPECT_EQ(sched_getaffinity(0, sizeof cpus, &cpus), 0);
+    return CPU_COUNT(&cpus);
+  };
+  const int all = allowed_cpus();
+  for (const int threads : {2, all + 1}) {
+    WorkerPool pool(threads);
+    std::latch everyone(threads);
+    pool.for_each(threads, [&](std::size_t, int worker) {
+      EXPECT_EQ(allowed_cpus(), worker == 0 || threads > all ? all : all - 1);
+      everyone.arrive_and_wait();
+    });
+  }
+}
+
+TEST(WorkerPool, ForeseenMemoryMayBeFreed) {
+  WorkerPool pool(3);
+  for (const std::size_t bytes : {0, 1, 1000, 4 << 20}) {
+    pool.foresee(std::vector<std::byte>(bytes));
+    meet(pool);
+    expect_each_index_once(pool, 100);
+  }
+}
+
 TEST(WorkerPool, EndsWhileStartingSpinningOrAsleep) {
   for (int round = 0; round < 90; ++round) {
     WorkerPool pool(3);
