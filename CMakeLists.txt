@@ -29,6 +29,8 @@ if(ASSAY_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -Og -g1)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
+  # The same checks compile a third faster if undefined behaviour traps, without a message.
+  set(ASSAY_TERSE_SANITIZERS -fsanitize-trap=undefined)
 endif()
 
 include(cmake/dependencies.cmake)
@@ -42,8 +44,8 @@ assay_layer(text USES assay_base
 assay_layer(checkpoint USES assay_quant PRIVATE CURL::libcurl spdlog::spdlog)
 assay_layer(backend USES assay_quant PRIVATE assay_simd)
 if(ASSAY_SANITIZE)  # Tracking the scope of each inlined vector takes minutes to compile.
-  set_source_files_properties(src/backend/cpu/multiply.cpp PROPERTIES
-                              COMPILE_OPTIONS -fno-sanitize-address-use-after-scope)
+  set_source_files_properties(src/backend/cpu/multiply.cpp PROPERTIES COMPILE_OPTIONS
+                              "-fno-sanitize-address-use-after-scope;${ASSAY_TERSE_SANITIZERS}")
 endif()
 assay_layer(models USES assay_backend assay_checkpoint)
 assay_layer(plan USES assay_models PRIVATE yaml-cpp::yaml-cpp)
@@ -65,6 +67,9 @@ target_link_libraries(assay PRIVATE assay_cli)
 if(ASSAY_TESTS)
   add_executable(assay_speed benchmarks/speed.cpp)
   target_link_libraries(assay_speed PRIVATE assay_cli)
+  add_executable(assay_limits benchmarks/limits.cpp)
+  target_include_directories(assay_limits PRIVATE .)
+  target_link_libraries(assay_limits PRIVATE assay_cli assay_simd)
   enable_testing()
   add_subdirectory(tests)
 endif()

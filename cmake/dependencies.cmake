@@ -17,7 +17,7 @@ pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 add_library(assay_simd INTERFACE)
 target_link_libraries(assay_simd INTERFACE hwy::hwy)
 target_compile_definitions(assay_simd INTERFACE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3|HWY_AVX10_2|HWY_ALL_SVE)")
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")
 
 add_library(assay_boost INTERFACE)
 target_include_directories(assay_boost SYSTEM INTERFACE ${BOOST_INCLUDE_DIR})

@@ -2,6 +2,7 @@ find_package(GTest 1.17 CONFIG REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
 
 add_compile_options(-Og)  # Tests take far longer to optimize than to run.
+add_compile_options(${ASSAY_TERSE_SANITIZERS})
 
 # tests/<layer> becomes the executable <layer>_tests, and one CTest entry.
 function(assay_tests layer)
@@ -10,7 +11,8 @@ function(assay_tests layer)
   target_include_directories(${layer}_tests PRIVATE .)
   target_link_libraries(${layer}_tests PRIVATE assay_${layer} ${ARGN} GTest::gmock_main rapidcheck)
   add_test(NAME ${layer} COMMAND ${layer}_tests)
-  set_tests_properties(${layer} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1" TIMEOUT 600)
+  set_tests_properties(${layer} PROPERTIES TIMEOUT 600
+                       ENVIRONMENT "RC_PARAMS=seed=1;ASAN_OPTIONS=handle_sigill=1")
 endfunction()
 
 # tests/oracle/<name>_probe.cpp exposes a layer to the Python tests beside it.

@@ -86,6 +86,41 @@ class Sequence {
     return output;
   }
 
+  /// Decodes each of `tokens` in a sequence of its own, all in one batch. Sequence i has copies of
+  /// the pages from `shared_pages[i]` on. Expects the bits of run().
+  void expect_the_same_in_a_batch(const std::vector<std::size_t>& tokens,
+                                  const std::vector<std::size_t>& shared_pages, int threads) {
+    const std::vector<float> whole = run(tokens_, 1);
+    const std::size_t columns = spec_.shape.query_width();
+    AttentionSpec spec = spec_;
+    spec.cache.pages *= tokens.size() + 1;
+    WorkerPool pool(threads);
+    const auto attention = cpu::make_backend(pool)->load(spec);
+    std::vector<PageId> original(spec_.cache.pages);
+    std::iota(original.begin(), original.end(), 0);
+    attention->apply(kLayer, {{}, {{0, static_cast<int>(tokens_), 0, original}}},
+                     {qkv_.data(), tokens_, width()}, Attention::Queries::kOutputs, {});
+
+    Batch batch;
+    std::vector pages(tokens.size(), original);
+    std::vector<float> qkv;
+    std::vector<float> expected;
+    auto free_page = static_cast<PageId>(original.size());
+    for (std::size_t i = 0; i < tokens.size(); ++i) {
+      for (PageId& page : std::span(pages[i]).subspan(shared_pages[i])) {
+        attention->copy_page(page, free_page);
+        page = free_page++;
+      }
+      batch.segments.push_back({static_cast<int>(tokens[i]), 1, 1, pages[i]});
+      std::copy_n(&qkv_[tokens[i] * width()], width(), std::back_inserter(qkv));
+      std::copy_n(&whole[tokens[i] * columns], columns, std::back_inserter(expected));
+    }
+    std::vector<float> output(expected.size());
+    attention->apply(kLayer, batch, {qkv.data(), tokens.size(), width()}, Attention::Queries::kAll,
+                     {output.data(), tokens.size(), columns});
+    EXPECT_EQ(output, expected);
+  }
+
   /// A token's query, key and value heads.
   std::span<float> head(std::size_t token, std::size_t index) {
     return {&qkv_[token * width() + index * spec_.shape.head_width], spec_.shape.head_width};
@@ -230,6 +265,18 @@ TEST(Attention, BitsDoNotDependOnChunksThreadsOrAPagesLastOwner) {
       EXPECT_EQ(sequence.run(1, 1, -9e37F), whole);
       EXPECT_EQ(sequence.run(7, 2, NAN), whole);
       EXPECT_EQ(sequence.run(101, 3, -1), whole);
+    });
+  }
+}
+
+TEST(Attention, BitsDoNotDependOnWhichPagesSequencesShare) {
+  for (const Cache cache : {Cache(), Cache(kInt4)}) {
+    SCOPED_TRACE(name_of(cache));
+    Sequence sequence({2, 6, 2, 8}, 580, /*head_norms=*/false, cache);
+    on_every_isa([&] {
+      sequence.expect_the_same_in_a_batch({579, 3, 512, 256, 530, 255, 570, 511},
+                                          {8, 0, 8, 4, 7, 3, 8, 6}, 1);
+      sequence.expect_the_same_in_a_batch({300, 579, 513}, {4, 9, 8}, 2);  // Split by span.
     });
   }
 }

@@ -211,7 +211,7 @@ TEST(Linear, HoldsNoWidenedCopy) {
     on_every_isa([&] {
       Arena arena;
       const std::size_t panels = 128 / cpu::tile_shape().panel_width;
-      EXPECT_LE(panels * cpu::pack(matrix, {}, arena, pool).panel_bytes,
+      EXPECT_LE(cpu::pack({.parts = {{matrix}}}, arena, pool).memory.size(),
                 stored_bytes(format, 128, 1024) + panels * kCacheLine)
           << describe(format);
     });

@@ -21,12 +21,13 @@ class CpuAttention final : public Attention {
       : spec_(std::move(spec)),
         pool_(pool),
         cache_(spec_.shape, spec_.cache),
+        plan_(spec_.shape, cache_.layout()),
         staging_(pool.size() * staging_bytes(cache_.layout())) {}
 
   void apply(std::size_t layer, const Batch& batch, Rows qkv, Queries queries,
              Rows output) override {
     runs_.clear();
-    blocks_.clear();
+    attending_.clear();
     std::size_t input_row = 0;
     std::size_t output_row = 0;
     for (const Segment& segment : batch.segments) {
@@ -36,10 +37,14 @@ class CpuAttention final : public Attention {
                          qkv.slice(input_row, tokens)};
       extend_rope(run.position + tokens);
       add_runs(run);
-      add_blocks(run.slice(tokens - queried, queried), output.slice(output_row, queried));
+      if (queried > 0) {
+        attending_.push_back(
+            {run.slice(tokens - queried, queried), output.slice(output_row, queried)});
+      }
       input_row += tokens;
       output_row += queried;
     }
+    blocks_ = plan_.divide(attending_);
 
     const bool is_static = spec_.cache.format && !spec_.cache.format->grouped();
     const AttentionPass pass{spec_.shape,
@@ -61,9 +66,11 @@ class CpuAttention final : public Attention {
   void copy_page(PageId from, PageId to) override { cache_.copy_page(from, to); }
 
  private:
+  /// One span of a block.
   struct Piece {
-    std::size_t block;
-    std::size_t span;
+    const QueryBlock* block;
+    std::span<const Stretch> stretches;
+    std::size_t partials;  ///< Where they start, among those of a head.
   };
 
   /// The angle is rounded to float32, as transformers rounds it.
@@ -85,74 +92,83 @@ class CpuAttention final : public Attention {
     }
   }
 
-  void add_blocks(const TokenRun& run, Rows output) {
-    const std::size_t queries = run.qkv.count * spec_.shape.queries_per_kv_head();
-    const std::size_t size = QueryBlock::max_queries(cache_.layout());
-    for (std::size_t head = 0; head < spec_.shape.kv_heads; ++head) {
-      for (std::size_t first = 0; first < queries; first += size) {
-        blocks_.push_back({run, head, first, std::min(size, queries - first), output});
-      }
-    }
-  }
-
-  std::size_t spans_of(const QueryBlock& block) const {
-    return divide_up(block.end(spec_.shape), kSpanTokens);
-  }
-
   std::byte* staging_of(int worker) {
     return staging_.data() + worker * staging_bytes(cache_.layout());
   }
 
   bool worth_splitting() const {
-    if (blocks_.size() >= kBlocksPerWorker * pool_.size()) return false;
+    const std::size_t heads = spec_.shape.kv_heads;
+    if (heads * blocks_.size() >= kBlocksPerWorker * pool_.size()) return false;
     std::size_t spans = 0;
     std::size_t partials = 0;
     for (const QueryBlock& block : blocks_) {
-      spans += spans_of(block);
-      partials += spans_of(block) * block.count;
+      spans += block.spans();
+      partials += heads * block.spans() * block.queries.size();
     }
     return spans > blocks_.size() && partials * partial_floats(spec_.shape) <= kMaxSplitFloats;
+  }
+
+  /// Tasks go head by head, so pages that blocks share are still in the core's cache.
+  AttentionTask task_for(const QueryBlock& block, std::span<const Stretch> stretches,
+                         std::size_t head) const {
+    const bool ends_head = &stretches.back() == &blocks_.back().stretches.back();
+    const Reading next = ends_head ? Reading{blocks_.front().stretches.data(),
+                                             std::min(head + 1, spec_.shape.kv_heads - 1)}
+                                   : Reading{&stretches.back() + 1, head};
+    return {block.queries, stretches, head, next};
   }
 
   void attend_by_block(const AttentionPass& pass) {
     const std::size_t floats = QueryBlock::kMaxQueries * partial_floats(spec_.shape);
     float* partials = scratch(partials_, pool_.size() * floats);
-    pool_.for_each(blocks_.size(), [&](std::size_t index, int worker) {
-      const QueryBlock& block = blocks_[index];
-      attend(pass, block, 0, spans_of(block), partials + worker * floats, staging_of(worker));
-      finish_attention(pass, block, 1, partials + worker * floats);
+    pool_.for_each(spec_.shape.kv_heads * blocks_.size(), [&](std::size_t index, int worker) {
+      const std::size_t head = index / blocks_.size();
+      const QueryBlock& block = blocks_[index % blocks_.size()];
+      float* own = partials + worker * floats;
+      attend(pass, task_for(block, block.stretches, head), own, staging_of(worker));
+      finish_attention(pass, block.queries, head, 1, own);
     });
   }
 
   void attend_by_span(const AttentionPass& pass) {
-    const std::size_t stride = partial_floats(spec_.shape);
+    const std::size_t heads = spec_.shape.kv_heads;
+    std::size_t floats = 0;  // Of a head.
     pieces_.clear();
-    starts_.assign(1, 0);
-    for (std::size_t block = 0; block < blocks_.size(); ++block) {
-      const std::size_t spans = spans_of(blocks_[block]);
-      for (std::size_t span = 0; span < spans; ++span) pieces_.push_back({block, span});
-      starts_.push_back(starts_.back() + spans * blocks_[block].count * stride);
+    starts_.clear();
+    for (const QueryBlock& block : blocks_) {
+      starts_.push_back(floats);
+      for (std::size_t span = 0; span < block.spans(); ++span) {
+        pieces_.push_back(
+            {&block, std::ranges::equal_range(block.stretches, span, {}, &Stretch::span), floats});
+        floats += block.queries.size() * partial_floats(spec_.shape);
+      }
     }
-    float* partials = scratch(partials_, starts_.back());
-    pool_.for_each(pieces_.size(), [&](std::size_t index, int worker) {
-      const auto [block, span] = pieces_[index];
-      attend(pass, blocks_[block], span, span + 1,
-             partials + starts_[block] + span * blocks_[block].count * stride, staging_of(worker));
+    float* partials = scratch(partials_, heads * floats);
+    pool_.for_each(heads * pieces_.size(), [&](std::size_t index, int worker) {
+      const std::size_t head = index / pieces_.size();
+      const Piece& piece = pieces_[index % pieces_.size()];
+      attend(pass, task_for(*piece.block, piece.stretches, head),
+             partials + head * floats + piece.partials, staging_of(worker));
     });
-    pool_.for_each(blocks_.size(), [&](std::size_t block, int /*worker*/) {
-      finish_attention(pass, blocks_[block], spans_of(blocks_[block]), partials + starts_[block]);
+    pool_.for_each(heads * blocks_.size(), [&](std::size_t index, int /*worker*/) {
+      const std::size_t head = index / blocks_.size();
+      const std::size_t block = index % blocks_.size();
+      finish_attention(pass, blocks_[block].queries, head, blocks_[block].spans(),
+                       partials + head * floats + starts_[block]);
     });
   }
 
   AttentionSpec spec_;
   WorkerPool& pool_;
   KvCache cache_;
+  AttentionPlan plan_;
   AlignedVector<std::byte> staging_;
   std::vector<float> rope_;
 
   // Kept between calls for their memory alone.
   std::vector<TokenRun> runs_;
-  std::vector<QueryBlock> blocks_;
+  std::vector<AttentionPlan::Run> attending_;
+  std::span<const QueryBlock> blocks_;
   std::vector<Piece> pieces_;
   std::vector<std::size_t> starts_;  ///< Of each block's partials.
   AlignedVector<float> partials_;

@@ -1,6 +1,7 @@
 #include "backend/cpu/attention_kernels.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <numbers>
 
@@ -17,9 +18,15 @@ namespace {
 constexpr std::size_t kChunkPairs = 2 * kChunkWords;  ///< 16-bit values in a chunk.
 constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
 
-/// The weights 2^(score - maximum) of some positions add up to `total`.
+/// For a whole number up to 0. Zero, never subnormal, below -126.
+HWY_INLINE float power_of_two(float exponent) {
+  return std::bit_cast<float>(static_cast<int>(std::max(0.0F, exponent + 127)) << 23);
+}
+
+/// The weights 2^(score - exponent) of some positions add up to `total`. The exponent is the
+/// highest score rounded up, so that moving to another one is exact.
 struct Mass {
-  float maximum = std::numeric_limits<float>::lowest();
+  float exponent = std::numeric_limits<float>::lowest();
   float total = 0;
 };
 
@@ -31,7 +38,7 @@ struct Partial {
   float* values() const { return data + kChunkWords; }
 
   void clear(std::size_t width) const {
-    data[0] = Mass().maximum;
+    data[0] = Mass().exponent;
     std::fill(data + 1, values() + round_up(width, kLanes), 0);
   }
 
@@ -40,68 +47,52 @@ struct Partial {
   template <class Value>
   HWY_INLINE void merge(Mass next, std::size_t width, const Value& value) const {
     const Mass held = mass();
-    const float maximum = std::max(held.maximum, next.maximum);
-    const Floats held_weight = exp2(hn::Set(kF32, held.maximum - maximum));
-    const Floats next_weight = exp2(hn::Set(kF32, next.maximum - maximum));
-    data[0] = maximum;
-    data[1] = held.total * hn::GetLane(held_weight) + next.total * hn::GetLane(next_weight);
+    const float exponent = std::max(held.exponent, next.exponent);
+    const float held_weight = power_of_two(held.exponent - exponent);
+    const float next_weight = power_of_two(next.exponent - exponent);
+    data[0] = exponent;
+    data[1] = held.total * held_weight + next.total * next_weight;
     for (std::size_t i = 0; i < width; i += kLanes) {
-      const Floats kept = hn::Mul(hn::Load(kF32, values() + i), held_weight);
-      hn::Store(hn::MulAdd(value(i), next_weight, kept), kF32, values() + i);
+      const Floats kept = hn::Mul(hn::Load(kF32, values() + i), hn::Set(kF32, held_weight));
+      hn::Store(hn::MulAdd(value(i), hn::Set(kF32, next_weight), kept), kF32, values() + i);
     }
   }
 };
 
-/// A block's attention, one tile of queries and one span of the context at a time.
+/// A task's attention, one tile of queries and one span of the context at a time.
 class BlockAttention {
  public:
-  BlockAttention(const AttentionPass& pass, const QueryBlock& block, std::byte* staging)
-      : pass_(pass),
-        block_(block),
-        chunks_(pass.cache.layout().chunks),
-        cache_(pass, block, staging) {
-    const AttentionShape& shape = pass.shape;
-    const float to_base2 =
-        std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(shape.head_width));
-    for (std::size_t query = 0; query < block.count; ++query) {
-      const auto [token, column] = block.locate(shape, query);
-      prefetch(block.run.qkv[token] + column, shape.head_width * sizeof(float));
-      prefetch_to_write(block.output[token] + column, shape.head_width * sizeof(float));
+  BlockAttention(const AttentionPass& pass, const AttentionTask& task)
+      : pass_(pass), task_(task), chunks_(pass.cache.layout().chunks) {
+    const std::size_t width = pass.shape.head_width;
+    const std::size_t offset = pass.query_offset(task.kv_head);
+    const float to_base2 = std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(width));
+    for (const Query& query : task.queries) {
+      prefetch(query.input + offset, width * sizeof(float));
+      prefetch_to_write(query.output + offset, width * sizeof(float));
     }
-    for (std::size_t query = 0; query < block.count; ++query) {
-      const auto [token, column] = block.locate(shape, query);
-      ends_[query] = block.run.position + token + 1;
-      const TurnedHead head(pass, block.run.qkv[token] + column,
-                            pass.norms ? &pass.norms->query : nullptr, ends_[query] - 1);
-      query_scales_[query] = to_base2 * head.scale();
+    for (std::size_t row = 0; row < task.queries.size(); ++row) {
+      const Query& query = task.queries[row];
+      const TurnedHead head(pass, query.input + offset, pass.norms ? &pass.norms->query : nullptr,
+                            query.position);
+      query_scales_[row] = to_base2 * head.scale();
       HWY_ALIGN Word words[kMaxWidth / 2];
       head.round_to_words(words);
       for (std::size_t chunk = 0; chunk < chunks_; ++chunk) {
-        std::memcpy(queries_ + tiled_offset(kTileRows, chunks_, query, chunk * kChunkBytes),
+        std::memcpy(queries_ + tiled_offset(kTileRows, chunks_, row, chunk * kChunkBytes),
                     words + chunk * kChunkWords, kChunkBytes);
       }
     }
   }
 
-  /// Merges a span into the partials of the tile of queries from `first`.
-  void attend(std::size_t first, std::size_t span, float* partials) {
-    const std::size_t rows = std::min(kTileRows, block_.count - first);
-    const std::size_t start = span * kSpanTokens;
-    const Tile tile{first, rows, start,
-                    round_up(visible_from(start, first + rows - 1), kChunkPairs)};
-    if (tile.positions == 0) return;
-
-    score(tile);
-    Mass masses[kTileRows];
-    for (std::size_t row = 0; row < rows; ++row) masses[row].maximum = scale_scores(tile, row);
-    for (std::size_t row = 0; row < rows; ++row)
-      masses[row].total = weigh(tile, row, masses[row].maximum);
-    sum_values(tile);
-    for (std::size_t row = 0; row < rows; ++row) {
-      const Partial partial{partials + (first + row) * partial_floats(pass_.shape)};
-      partial.merge(masses[row], pass_.shape.head_width, [&](std::size_t i) HWY_ATTR {
-        return hn::BitCast(kF32, load_words(sum_at(row, i)));
-      });
+  /// Merges a stretch into the partials of its queries.
+  void attend(const Stretch& stretch, CacheReader cache, float* partials) {
+    const std::size_t start = stretch.span * kSpanTokens;
+    for (std::size_t first = stretch.first, end = 0; first < stretch.end; first = end) {
+      end = std::min(round_up(first + 1, kTileRows), stretch.end);
+      cache.begin_tile(end == stretch.end);
+      attend({first, end - first, start, round_up(visible_from(start, end - 1), kChunkPairs)},
+             cache, partials);
     }
   }
 
@@ -113,19 +104,44 @@ class BlockAttention {
     std::size_t positions;  ///< Those that any row sees, in whole chunks.
   };
 
+  void attend(const Tile& tile, CacheReader& cache, float* partials) {
+    score(tile, cache);
+    // Each step is a loop of its own, so that the rows' long reductions overlap.
+    Floats lanes[kTileRows];
+    Mass masses[kTileRows];
+    for (std::size_t row = 0; row < tile.rows; ++row) lanes[row] = scale_scores(tile, row);
+    for (std::size_t row = 0; row < tile.rows; ++row) {
+      const Floats highest = hn::Mul(lanes[row], hn::Set(kF32, query_scales_[tile.first + row]));
+      masses[row].exponent = hn::ReduceMax(kF32, hn::Ceil(highest));
+    }
+    for (std::size_t row = 0; row < tile.rows; ++row) {
+      lanes[row] = weigh(tile, row, masses[row].exponent);
+    }
+    for (std::size_t row = 0; row < tile.rows; ++row) {
+      masses[row].total = hn::ReduceSum(kF32, lanes[row]);
+    }
+    sum_values(tile, cache);
+    for (std::size_t row = 0; row < tile.rows; ++row) {
+      const Partial partial{partials + (tile.first + row) * partial_floats(pass_.shape)};
+      partial.merge(masses[row], pass_.shape.head_width, [&](std::size_t i) HWY_ATTR {
+        return hn::BitCast(kF32, load_words(sum_at(row, i)));
+      });
+    }
+  }
+
   std::size_t visible_from(std::size_t start, std::size_t query) const {
-    return std::min(ends_[query] - std::min(ends_[query], start), kSpanTokens);
+    return std::min(task_.queries[query].position + 1 - start, kSpanTokens);
   }
 
   Word* sum_at(std::size_t row, std::size_t column) {
     return sums_[column / kPanelWidth].rows[row] + column % kPanelWidth;
   }
 
-  void score(const Tile& tile) {
+  void score(const Tile& tile, CacheReader& cache) {
     const std::byte* queries = queries_ + tiled_offset(kTileRows, chunks_, tile.first, 0);
     for (std::size_t i = 0; i < tile.positions; i += kPageTokens) {
-      const PageOperand keys = cache_.keys(tile.start + i);
-      const float* scales = cache_.key_scales(tile.start + i);
+      const PageOperand keys = cache.keys(i / kPageTokens);
+      const float* scales = cache.key_scales(i / kPageTokens);
       const std::size_t slots = std::min<std::size_t>(kPageTokens, tile.positions - i);
       for (std::size_t slot = 0; slot < slots; slot += kPanelWidth) {
         const std::size_t offset = slot * chunks_ * kChunkBytes;
@@ -137,57 +153,62 @@ class BlockAttention {
     }
   }
 
-  /// Turns a row's integer scores into floats, hiding later positions. Returns their maximum.
-  float scale_scores(const Tile& tile, std::size_t row) {
+  /// Multiplies a row's integer scores by the keys' scales, and hides later positions. Returns the
+  /// highest in each lane.
+  HWY_INLINE Floats scale_scores(const Tile& tile, std::size_t row) {
     const std::size_t visible = visible_from(tile.start, tile.first + row);
-    const Floats scale = hn::Set(kF32, query_scales_[tile.first + row]);
-    const Floats hidden = hn::Set(kF32, kMinusInfinity);
-    const auto convert = [&](Word* sum, std::size_t i) HWY_ATTR {
-      Floats score = hn::Mul(hn::ConvertTo(kF32, hn::BitCast(kI32, load_words(sum))),
-                             hn::Mul(hn::Load(kF32, key_scales_ + i), scale));
-      if (HWY_UNLIKELY(i + kLanes > visible)) {
-        score = hn::IfThenElse(hn::FirstN(kF32, visible - std::min(visible, i)), score, hidden);
-      }
-      store_words(score, sum);
-      return score;
+    const auto scaled = [&](const Word* sums, std::size_t i) HWY_ATTR {
+      return hn::Mul(hn::ConvertTo(kF32, hn::BitCast(kI32, load_words(sums))),
+                     hn::Load(kF32, key_scales_ + i));
     };
-    Floats largest = hn::Set(kF32, Mass().maximum);
-    for (std::size_t i = 0; i < tile.positions; i += kPanelWidth) {
-      Word* sums = sum_at(row, i);
-      largest = hn::Max(largest, hn::Max(convert(sums, i), convert(sums + kLanes, i + kLanes)));
+    Floats highest = hn::Set(kF32, kMinusInfinity);
+    std::size_t i = 0;
+    for (TileSums* panel = sums_; i + kPanelWidth <= visible; i += kPanelWidth, ++panel) {
+      Word* sums = panel->rows[row];
+      const Floats low = scaled(sums, i);
+      const Floats high = scaled(sums + kLanes, i + kLanes);
+      store_words(low, sums);
+      store_words(high, sums + kLanes);
+      highest = hn::Max(highest, hn::Max(low, high));
     }
-    return hn::ReduceMax(kF32, largest);
+    for (; i < tile.positions; i += kLanes) {
+      const Floats score = hn::IfThenElse(hn::FirstN(kF32, visible - std::min(visible, i)),
+                                          scaled(sum_at(row, i), i), hn::Set(kF32, kMinusInfinity));
+      store_words(score, sum_at(row, i));
+      highest = hn::Max(highest, score);
+    }
+    return highest;
   }
 
-  /// Turns a row's scores into bfloat16 weights. Returns their total.
-  float weigh(const Tile& tile, std::size_t row, float maximum) {
-    const auto weight = [&](const Word* score) HWY_ATTR {
-      return exp2(hn::Sub(hn::BitCast(kF32, load_words(score)), hn::Set(kF32, maximum)));
+  /// Turns a row's scores into bfloat16 weights. Returns their total in each lane.
+  HWY_INLINE Floats weigh(const Tile& tile, std::size_t row, float exponent) {
+    const Floats scale = hn::Set(kF32, query_scales_[tile.first + row]);
+    const auto weight = [&](const Word* scores) HWY_ATTR {
+      const Floats score = hn::Mul(hn::BitCast(kF32, load_words(scores)), scale);
+      return exp2<kCoarseExp2>(hn::Sub(score, hn::Set(kF32, exponent)));
     };
     Floats total = hn::Zero(kF32);
-    for (std::size_t i = 0; i < tile.positions; i += kPanelWidth) {
-      const Floats low = weight(sum_at(row, i));
-      const Floats high = weight(sum_at(row, i) + kLanes);
+    for (std::size_t panel = 0; panel < tile.positions / kPanelWidth; ++panel) {
+      const Floats low = weight(sums_[panel].rows[row]);
+      const Floats high = weight(sums_[panel].rows[row] + kLanes);
       total = hn::Add(total, hn::Add(low, high));
       store_words(hn::OrderedDemote2To(kBf16, low, high),
-                  weights_ + tiled_offset(kTileRows, 0, row, 2 * i));
+                  weights_ + tiled_offset(kTileRows, 0, row, panel * kVectorBytes));
     }
-    return hn::ReduceSum(kF32, total);
+    return total;
   }
 
-  void sum_values(const Tile& tile) {
-    for (std::size_t panel = 0; panel < chunks_ * kChunkPairs / kPanelWidth; ++panel) {
-      std::memset(sums_[panel].rows, 0, tile.rows * kPanelWidth * sizeof(Word));
-    }
+  void sum_values(const Tile& tile, CacheReader& cache) {
     for (std::size_t i = 0; i < tile.positions; i += kPageTokens) {
-      const PageOperand values = cache_.values(tile.start + i);
+      const PageOperand values = cache.values(i / kPageTokens);
       const std::size_t chunks =
           std::min<std::size_t>(kPageTokens, tile.positions - i) / kChunkPairs;
-      for (std::size_t column = 0; column < chunks_ * kChunkPairs; column += kPanelWidth) {
-        const std::size_t offset = column / kPanelWidth * kValuePanelSteps * kStepBytes;
-        multiply_tile<BFloat16Dot, PlainPanel, Start::kResume>(
-            tile.rows, weights_ + tiled_offset(kTileRows, 0, 0, 2 * i), values.start + offset,
-            chunks, values.ahead_at(offset), sums_[column / kPanelWidth]);
+      const auto multiply = i == 0 ? multiply_tile<BFloat16Dot>
+                                   : multiply_tile<BFloat16Dot, PlainPanel, Start::kResume>;
+      for (std::size_t panel = 0; panel < chunks_ * kChunkPairs / kPanelWidth; ++panel) {
+        const std::size_t offset = panel * kValuePanelSteps * kStepBytes;
+        multiply(tile.rows, weights_ + tiled_offset(kTileRows, 0, 0, 2 * i), values.start + offset,
+                 chunks, values.ahead_at(offset), sums_[panel]);
       }
     }
   }
@@ -197,45 +218,41 @@ class BlockAttention {
   HWY_ALIGN std::byte weights_[kTileRows * kSpanTokens * sizeof(hwy::bfloat16_t)];
   HWY_ALIGN float key_scales_[kSpanTokens];
   float query_scales_[QueryBlock::kMaxQueries];
-  std::size_t ends_[QueryBlock::kMaxQueries];  ///< Each query sees the positions before this.
   const AttentionPass& pass_;
-  const QueryBlock& block_;
+  const AttentionTask& task_;
   std::size_t chunks_;
-  CacheReader cache_;
 };
 
 }  // namespace
 
-void attend_spans(const AttentionPass& pass, const QueryBlock& block, std::size_t first_span,
-                  std::size_t end_span, float* partials, std::byte* staging) {
-  BlockAttention attention(pass, block, staging);
-  for (std::size_t query = 0; query < block.count; ++query) {
+void attend_spans(const AttentionPass& pass, const AttentionTask& task, float* partials,
+                  std::byte* staging) {
+  BlockAttention attention(pass, task);
+  for (std::size_t query = 0; query < task.queries.size(); ++query) {
     Partial{partials + query * partial_floats(pass.shape)}.clear(pass.shape.head_width);
   }
-  for (std::size_t span = first_span; span < end_span; ++span) {
-    for (std::size_t first = 0; first < block.count; first += kTileRows) {
-      attention.attend(first, span, partials);
-    }
+  for (const Stretch& stretch : task.stretches) {
+    const Reading next =
+        &stretch == &task.stretches.back() ? task.next : Reading{&stretch + 1, task.kv_head};
+    attention.attend(stretch, {pass, {&stretch, task.kv_head}, next, staging}, partials);
   }
 }
 
-void write_outputs(const AttentionPass& pass, const QueryBlock& block, std::size_t pieces,
-                   float* partials) {
+void write_outputs(const AttentionPass& pass, std::span<const Query> queries, std::size_t kv_head,
+                   std::size_t pieces, float* partials) {
   const std::size_t stride = partial_floats(pass.shape);
   const std::size_t width = pass.shape.head_width;
-  for (std::size_t query = 0; query < block.count; ++query) {
+  for (std::size_t query = 0; query < queries.size(); ++query) {
     const Partial whole{partials + query * stride};
     for (std::size_t piece = 1; piece < pieces; ++piece) {
-      const Partial next{whole.data + piece * block.count * stride};
+      const Partial next{whole.data + piece * queries.size() * stride};
       whole.merge(next.mass(), width,
                   [&](std::size_t i) HWY_ATTR { return hn::Load(kF32, next.values() + i); });
     }
-    const auto [token, column] = block.locate(pass.shape, query);
-    const Floats scale =
-        hn::Set(kF32, common_value_scale(pass, block.kv_head) / whole.mass().total);
+    float* output = queries[query].output + pass.query_offset(kv_head);
+    const Floats scale = hn::Set(kF32, common_value_scale(pass, kv_head) / whole.mass().total);
     for (std::size_t i = 0; i < width; i += kLanes) {
-      store_clipped(hn::Mul(hn::Load(kF32, whole.values() + i), scale),
-                    block.output[token] + column, i, width);
+      store_clipped(hn::Mul(hn::Load(kF32, whole.values() + i), scale), output, i, width);
     }
   }
 }
@@ -249,14 +266,14 @@ namespace assay::cpu {
 HWY_EXPORT(attend_spans);
 HWY_EXPORT(write_outputs);
 
-void attend(const AttentionPass& pass, const QueryBlock& block, std::size_t first_span,
-            std::size_t end_span, float* partials, std::byte* staging) {
-  HWY_DYNAMIC_DISPATCH(attend_spans)(pass, block, first_span, end_span, partials, staging);
+void attend(const AttentionPass& pass, const AttentionTask& task, float* partials,
+            std::byte* staging) {
+  HWY_DYNAMIC_DISPATCH(attend_spans)(pass, task, partials, staging);
 }
 
-void finish_attention(const AttentionPass& pass, const QueryBlock& block, std::size_t pieces,
-                      float* partials) {
-  HWY_DYNAMIC_DISPATCH(write_outputs)(pass, block, pieces, partials);
+void finish_attention(const AttentionPass& pass, std::span<const Query> queries,
+                      std::size_t kv_head, std::size_t pieces, float* partials) {
+  HWY_DYNAMIC_DISPATCH(write_outputs)(pass, queries, kv_head, pieces, partials);
 }
 
 }  // namespace assay::cpu

@@ -16,6 +16,10 @@ struct AttentionPass {
   const CacheScales* scales;  ///< Null unless the cache's format is static.
   const float* rope;          ///< For each position, head_width / 2 cosines and as many sines.
 
+  /// From a Query's pointers to those of the same query of this key-value head.
+  std::size_t query_offset(std::size_t head) const {
+    return head * shape.queries_per_kv_head() * shape.head_width;
+  }
   float static_key_scale(std::size_t head) const { return scales ? scales->keys[head] : 1; }
   float static_value_scale(std::size_t head) const { return scales ? scales->values[head] : 1; }
 };

@@ -1,6 +1,7 @@
 #include "backend/cpu/encode.h"
 
 #include <algorithm>
+#include <bit>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/encode.cpp"
@@ -30,20 +31,33 @@ HWY_INLINE void transform_vectors(Floats (&vectors)[kCount]) {
   }
 }
 
-/// A Hadamard transform across the lanes of one vector.
-HWY_INLINE Floats transform_lanes(Floats vector) {
-  const Words lane = hn::Iota(kWords, 0);
-  HWY_UNROLL(4)
-  for (Word stride = 1; stride < kLanes; stride *= 2) {
-    const Words bit = hn::Set(kWords, stride);
-    const Floats sign = hn::IfThenElse(hn::RebindMask(kF32, hn::TestBit(lane, bit)),
-                                       hn::Set(kF32, -1), hn::Set(kF32, 1));
-    const Floats partner =
-        hn::TableLookupLanes(vector, hn::IndicesFromVec(kF32, hn::Xor(lane, bit)));
-    vector = hn::MulAdd(vector, sign, partner);
+/// A Hadamard transform across the lanes of a vector.
+class LaneTransform {
+ public:
+  HWY_INLINE LaneTransform() {
+    const Words lane = hn::Iota(kWords, 0);
+    HWY_UNROLL(4)
+    for (int stage = 0; stage < kStages; ++stage) {
+      const Words bit = hn::Set(kWords, 1U << stage);
+      signs_[stage] = hn::IfThenElse(hn::RebindMask(kF32, hn::TestBit(lane, bit)),
+                                     hn::Set(kF32, -1), hn::Set(kF32, 1));
+      partners_[stage] = hn::IndicesFromVec(kF32, hn::Xor(lane, bit));
+    }
   }
-  return vector;
-}
+
+  HWY_INLINE Floats operator()(Floats vector) const {
+    HWY_UNROLL(4)
+    for (int stage = 0; stage < kStages; ++stage) {
+      vector = hn::MulAdd(vector, signs_[stage], hn::TableLookupLanes(vector, partners_[stage]));
+    }
+    return vector;
+  }
+
+ private:
+  static constexpr int kStages = std::countr_zero(kLanes);
+  Floats signs_[kStages];
+  decltype(hn::IndicesFromVec(kF32, Words())) partners_[kStages];
+};
 
 /// The log2(kRadix) stages from `stride` up, in one pass, after multiplying by `factors` if any.
 template <std::size_t kRadix>
@@ -51,13 +65,16 @@ void transform_stages(float* values, std::size_t count, std::size_t stride, cons
   for (std::size_t start = 0; start < count; start += kRadix * stride) {
     for (std::size_t i = start; i < start + stride; i += kLanes) {
       Floats vectors[kRadix];
-      HWY_UNROLL(8)
-      for (std::size_t j = 0; j < kRadix; ++j) {
-        vectors[j] = hn::Load(kF32, values + i + j * stride);
-        if (factors) vectors[j] = hn::Mul(vectors[j], hn::LoadU(kF32, factors + i + j * stride));
+      HWY_UNROLL(16)
+      for (std::size_t j = 0; j < kRadix; ++j) vectors[j] = hn::Load(kF32, values + i + j * stride);
+      if (factors) {
+        HWY_UNROLL(16)
+        for (std::size_t j = 0; j < kRadix; ++j) {
+          vectors[j] = hn::Mul(vectors[j], hn::LoadU(kF32, factors + i + j * stride));
+        }
       }
       transform_vectors(vectors);
-      HWY_UNROLL(8)
+      HWY_UNROLL(16)
       for (std::size_t j = 0; j < kRadix; ++j) hn::Store(vectors[j], kF32, values + i + j * stride);
     }
   }
@@ -65,39 +82,54 @@ void transform_stages(float* values, std::size_t count, std::size_t stride, cons
 
 void transform_across_blocks(float* values, std::size_t count, const float* factors) {
   std::size_t stride = kBlock;
-  for (; 8 * stride <= count; stride *= 8) {
+  for (; 16 * stride < count; stride *= 8) {
     transform_stages<8>(values, count, stride, std::exchange(factors, nullptr));
   }
+  if (16 * stride == count) transform_stages<16>(values, count, stride, factors);
+  if (8 * stride == count) transform_stages<8>(values, count, stride, factors);
   if (4 * stride == count) transform_stages<4>(values, count, stride, factors);
   if (2 * stride == count) transform_stages<2>(values, count, stride, factors);
 }
 
-/// Normalizes and rotates a row into `staging`, padded to whole blocks.
-void stage(const Encoding& encoding, const float* row, std::size_t width, float* staging) {
-  const Floats norm =
-      hn::Set(kF32, encoding.norm_epsilon ? inverse_rms(row, width, *encoding.norm_epsilon) : 1);
-  const float* factors = encoding.factors.empty() ? nullptr : encoding.factors.data();
-  const Rotation* rotation = encoding.rotation.get();
-
-  for (std::size_t start = 0; start < width; start += kBlock) {
+/// Multiplies whole blocks by `norm` and `factors`, and transforms each.
+HWY_NOINLINE void rotate_blocks(const float* row, std::size_t count, float norm,
+                                const float* factors, float* staging) {
+  const LaneTransform transform_lanes;
+  for (std::size_t start = 0; start < count; start += kBlock) {
     Floats block[kBlock / kLanes];
     HWY_UNROLL(16)
     for (std::size_t j = 0; j < kBlock / kLanes; ++j) {
       const std::size_t column = start + j * kLanes;
-      block[j] = load_padded(row, column, width);
-      if (factors) block[j] = hn::Mul(hn::Mul(block[j], norm), hn::Load(kF32, factors + column));
-      if (rotation) block[j] = transform_lanes(block[j]);
+      const Floats normed = hn::Mul(hn::LoadU(kF32, row + column), hn::Set(kF32, norm));
+      block[j] = transform_lanes(hn::Mul(normed, hn::Load(kF32, factors + column)));
     }
-    if (rotation) transform_vectors(block);
+    transform_vectors(block);
     HWY_UNROLL(16)
     for (std::size_t j = 0; j < kBlock / kLanes; ++j) {
       hn::Store(block[j], kF32, staging + start + j * kLanes);
     }
   }
-  if (rotation) {
+}
+
+/// Normalizes and rotates a row into `staging`, padded to whole blocks.
+void stage(const Encoding& encoding, const float* row, std::size_t width, float norm,
+           float* staging) {
+  const std::size_t padded = encoding.padded_columns();
+  const float* factors = encoding.factors.data();
+  if (width < padded || encoding.factors.empty()) {
+    std::fill(std::copy_n(row, width, staging), staging + padded, 0);
+    row = staging;
+  }
+  if (const Rotation* rotation = encoding.rotation.get()) {
     const std::span<const float> tail = rotation->tail_factors();
+    rotate_blocks(row, padded, norm, factors, staging);
     transform_across_blocks(staging, rotation->window(), nullptr);
-    transform_across_blocks(staging + rotation->width() - tail.size(), tail.size(), tail.data());
+    transform_across_blocks(staging + padded - tail.size(), tail.size(), tail.data());
+    return;
+  }
+  for (std::size_t i = 0; i < encoding.factors.size(); i += kLanes) {
+    const Floats normed = hn::Mul(hn::LoadU(kF32, row + i), hn::Set(kF32, norm));
+    hn::Store(hn::Mul(normed, hn::Load(kF32, factors + i)), kF32, staging + i);
   }
 }
 
@@ -121,8 +153,9 @@ float* reorder(const Encoding& encoding, float* values) {
   return ordered;
 }
 
-RowScale write_integers(const Encoding& encoding, float* values, std::size_t chunks,
-                        std::byte* row) {
+template <class Dot>
+RowScale write_integers(const Encoding& encoding, float* values, std::size_t chunks, std::byte* row,
+                        SegmentInput* segments) {
   const float scale = token_scale(encoding, values).scale;
   Floats inverse = hn::Set(kF32, 1 / scale);
   if (encoding.static_scale) {  // Only then can a value be out of range.
@@ -133,11 +166,19 @@ RowScale write_integers(const Encoding& encoding, float* values, std::size_t chu
   Words offset = hn::Zero(kWords);
   write_row(row, chunks, [&](std::size_t column) HWY_ATTR {
     const auto rounded = [&](std::size_t j) HWY_ATTR {
-      return round_to_int(hn::Mul(hn::Load(kF32, values + column + j * kLanes), inverse));
+      const Floats code = hn::Mul(hn::Load(kF32, values + column + j * kLanes), inverse);
+      return hn::BitCast(kWords, hn::Add(code, hn::Set(kF32, kRoundingMagic)));
     };
-    const auto bytes = hn::OrderedDemote2To(kI8, hn::OrderedDemote2To(kI16, rounded(0), rounded(1)),
-                                            hn::OrderedDemote2To(kI16, rounded(2), rounded(3)));
-    offset = Int8Dot::add(offset, hn::BitCast(kWords, bytes), hn::Set(kWords, kStoredZeros));
+    const auto bytes =
+        hn::OrderedTruncate2To(kU8, hn::OrderedTruncate2To(kU16, rounded(0), rounded(1)),
+                               hn::OrderedTruncate2To(kU16, rounded(2), rounded(3)));
+    offset = Dot::add(offset, hn::BitCast(kWords, bytes), hn::Set(kWords, kStoredZeros));
+    if (kVectorBytes == kGridColumns && encoding.segments != 0) {
+      const Words sums = Int8Dot::add(hn::Zero(kWords), hn::BitCast(kWords, bytes),
+                                      hn::Set(kWords, kStoredZeros + 0x01010101));
+      segments[column / kGridColumns * kTileRows].sum =
+          static_cast<float>(hn::ReduceSum(kI32, hn::BitCast(kI32, sums)));
+    }
     return bytes;
   });
   return {scale, static_cast<std::int32_t>(hn::ReduceSum(kWords, offset))};
@@ -161,21 +202,30 @@ void encode_rows(const Encoding& encoding, Rows input, std::size_t begin, std::s
                  float* staging, EncodedRows output) {
   const Kernel kernel = encoding.kernel;
   const std::size_t chunks = kernel.chunks(encoding.columns);
+  // Each norm ends in a long wait for a root and a quotient; these waits overlap.
+  float norms[kTileRows];
+  for (std::size_t row = begin; row < end; ++row) {
+    norms[row - begin] =
+        encoding.norm_epsilon ? inverse_rms(input[row], input.width, *encoding.norm_epsilon) : 1;
+  }
   for (std::size_t row = begin; row < end; ++row) {
     std::byte* destination = output.tiles + tiled_offset(kTileRows, chunks, row, 0);
     for (std::size_t byte = 0; byte < chunks * kChunkBytes; byte += kChunkBytes) {
       prefetch_to_write(destination + tiled_offset(kTileRows, chunks, 0, byte), kChunkBytes);
     }
     if (row + 1 < end) prefetch(input[row + 1], input.width * sizeof(float));
-    stage(encoding, input[row], input.width, staging);
+    stage(encoding, input[row], input.width, norms[row - begin], staging);
     float* values = reorder(encoding, staging);
 
-    if (kernel.kind == Kernel::Kind::kInteger) {
-      output.scales[row] = write_integers(encoding, values, chunks, destination);
-      continue;
-    }
     const std::size_t segment =
         encoding.segments == 0 ? 0 : (row - row % kTileRows) * encoding.segments + row % kTileRows;
+    if (kernel.kind == Kernel::Kind::kInteger) {
+      output.scales[row] = with_int8_dot([&]<class Dot>(Dot /*dot*/) HWY_ATTR {
+        return write_integers<Dot>(encoding, values, chunks, destination,
+                                   output.segments + segment);
+      });
+      continue;
+    }
     output.scales[row].scale = kernel.kind == Kernel::Kind::kScaled
                                    ? round_operands(encoding, values, output.segments + segment)
                                    : 1;

@@ -41,7 +41,7 @@ struct RowScale {
 /// One segment of a row.
 struct SegmentInput {
   float scale;
-  float sum;  ///< Of its operands, for the weights' zero points.
+  float sum;  ///< Of its operands, for the weights' zero points or grids.
 };
 
 /// Activations as a left operand.
@@ -51,7 +51,7 @@ struct EncodedRows {
   SegmentInput* segments = nullptr;  ///< [tile][segment][row of the tile]
 };
 
-/// Encodes rows [begin, end).
+/// Encodes rows [begin, end), which are no more than a tile has.
 void encode(const Encoding& encoding, Rows input, std::size_t begin, std::size_t end,
             float* staging, EncodedRows output);
 

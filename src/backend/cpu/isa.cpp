@@ -35,19 +35,41 @@ HWY_EXPORT(has_bfloat16_dot);
 
 struct Isa {
   std::string_view name;
-  std::int64_t targets;  ///< Highway's. It prefers lower bits.
+  std::int64_t targets;   ///< Highway's. It prefers lower bits.
+  bool avx_vnni = false;  ///< Highway has no target for this extension of AVX2.
 };
 
 constexpr std::int64_t kAvx2AndBetter = 2 * HWY_AVX2 - 1;
-constexpr std::array<Isa, 4> kIsas{{
-    {"avx512-bf16", HWY_AVX3_SPR | HWY_AVX3_ZEN4},
+constexpr std::array<Isa, 5> kIsas{{
+    {"avx512-bf16", HWY_AVX3_ZEN4},
     {"avx512-vnni", HWY_AVX3_DL},
+    {"avx2-vnni", HWY_AVX2, true},
     {"avx2", HWY_AVX2},
     {"portable", ~kAvx2AndBetter},
 }};
 
 // Asked once, before any selection: asking also points Highway's dispatch back at the best target.
-const std::int64_t kMachineTargets = hwy::SupportedTargets();
+// Sapphire Rapids has every instruction of the Zen 4 target, so one build of the kernels serves
+// both.
+const std::int64_t kMachineTargets = [] {
+  const std::int64_t targets = hwy::SupportedTargets();
+  return (targets & HWY_AVX3_SPR) != 0 ? targets | HWY_AVX3_ZEN4 : targets;
+}();
+
+bool is_available(const Isa& isa) {
+#if HWY_ARCH_X86
+  __builtin_cpu_init();  // This runs before main().
+  if (isa.avx_vnni && !__builtin_cpu_supports("avxvnni")) return false;
+#endif
+  return (isa.targets & kMachineTargets) != 0;
+}
+
+const Isa* dispatch_to(const Isa* isa) {
+  hwy::GetChosenTarget().Update(isa->targets & kMachineTargets);
+  return isa;
+}
+
+const Isa* selection = dispatch_to(std::ranges::find_if(kIsas, is_available));
 
 }  // namespace
 
@@ -60,7 +82,7 @@ std::vector<std::string_view> isa_names() {
 std::vector<std::string_view> available_isas() {
   std::vector<std::string_view> names;
   for (const Isa& isa : kIsas) {
-    if ((isa.targets & kMachineTargets) != 0) names.push_back(isa.name);
+    if (is_available(isa)) names.push_back(isa.name);
   }
   return names;
 }
@@ -68,19 +90,26 @@ std::vector<std::string_view> available_isas() {
 void select_isa(std::string_view name) {
   const auto* isa =
       std::ranges::find_if(kIsas, [&](Isa it) { return same_letters(it.name, name); });
-  if (isa == kIsas.end() || (isa->targets & kMachineTargets) == 0) {
+  if (isa == kIsas.end() || !is_available(*isa)) {
     refuse("'{}' is not an instruction set of this processor; choose from {}", name,
            fmt::join(available_isas(), ", "));
   }
-  hwy::GetChosenTarget().Update(isa->targets & kMachineTargets);
+  selection = dispatch_to(isa);
 }
 
 std::string_view selected_isa() {
   const std::int64_t target = HWY_DYNAMIC_DISPATCH(own_target)();
-  return std::ranges::find_if(kIsas, [&](Isa isa) { return (isa.targets & target) != 0; })->name;
+  const auto is_selected = [&](const Isa& isa) {
+    return (isa.targets & target) != 0 && isa.avx_vnni == uses_avx_vnni();
+  };
+  return std::ranges::find_if(kIsas, is_selected)->name;
 }
 
 TileShape tile_shape() { return HWY_DYNAMIC_DISPATCH(own_tile_shape)(); }
+
+bool uses_avx_vnni() { return selection->avx_vnni; }
+
+bool sums_nibbles() { return HWY_DYNAMIC_DISPATCH(own_target)() == HWY_AVX2 && !uses_avx_vnni(); }
 
 bool multiplies_bfloat16() { return HWY_DYNAMIC_DISPATCH(has_bfloat16_dot)(); }
 

@@ -37,9 +37,12 @@ inline bool scales_segments(const Coding& activations) {
   return activations.grouped() && !is_quantized(activations.scale);
 }
 
+inline bool multiplies_nibbles(const Format& format) { return format.grids && sums_nibbles(); }
+
 /// Whether the kernel needs to know anything about each segment of the activations.
 inline bool has_segment_inputs(const Format& format) {
-  return format.weights.zero_points || scales_segments(format.activations);
+  return format.weights.zero_points || scales_segments(format.activations) ||
+         multiplies_nibbles(format);
 }
 
 inline Kernel kernel_for(const Format& format, std::size_t columns) {
@@ -51,7 +54,8 @@ inline Kernel kernel_for(const Format& format, std::size_t columns) {
     return is_integer(coding.element) && !coding.grouped() && !coding.zero_points;
   };
   if (plain_integer(weights) && plain_integer(activations)) {
-    return {Kernel::Kind::kInteger, Element::kInt8};
+    return {Kernel::Kind::kInteger, Element::kInt8,
+            multiplies_nibbles(format) ? kGridColumns : Block::kAll};
   }
 
   std::size_t segment = weights.block.columns;

@@ -1,4 +1,4 @@
-// A block's way through the cache. Highway includes this once per ISA.
+// A stretch's way through the cache. Highway includes this once per ISA.
 
 #if defined(ASSAY_BACKEND_CPU_KV_READER_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef ASSAY_BACKEND_CPU_KV_READER_INL_H
@@ -24,63 +24,82 @@ struct PageOperand {
   }
 };
 
-/// Gives a block's tiles the operands of each page, span by span.
+/// Gives the tiles of a stretch its operands: the keys of each page, then the values of each.
 ///
-/// The first tile to ask for a quantized page widens it for all of them. That tile also fetches a
-/// span's values while it reads the keys, and the next span's keys while it reads the values.
+/// Each operand comes with a later one to fetch. The first tile to ask for a quantized page widens
+/// it for all of them.
 class CacheReader {
  public:
-  CacheReader(const AttentionPass& pass, const QueryBlock& block, std::byte* staging)
+  CacheReader(const AttentionPass& pass, Reading now, Reading next, std::byte* staging)
       : pass_(pass),
-        block_(block),
         layout_(pass.cache.layout()),
-        end_(block.end(pass.shape)),
+        now_(now),
+        next_(next),
+        pages_(now.stretch->pages.size()),
         staging_(staging),
-        page_stride_(block.count > kTileRows ? 2 * layout_.operand_bytes() : 0),
-        fetch_stride_(
-            divide_up(layout_.stored_bytes() * PlainPanel::kReadBytes, layout_.operand_bytes())) {}
+        staging_stride_(now.stretch->first / kTileRows == (now.stretch->end - 1) / kTileRows
+                            ? 0
+                            : layout_.operand_bytes()) {}
 
-  const float* key_scales(std::size_t position) const { return page_at(position).key_scales; }
+  /// Another tile follows unless `last`.
+  void begin_tile(bool last) { repeats_ = !last && !layout_.format; }
 
-  PageOperand keys(std::size_t position) {
-    const KvCache::Head page = page_at(position);
-    std::byte* operand = layout_.format ? staged(position) : page.keys;
-    if (position < keys_read_) return {operand, {operand}};
-    keys_read_ = position + kPageTokens;
-    if (layout_.format) widen_keys(layout_, page, pass_.static_key_scale(block_.kv_head), operand);
-    return {operand, {page.values, fetch_stride_}};
+  const float* key_scales(std::size_t page) const { return page_of(now_, page).key_scales; }
+
+  PageOperand keys(std::size_t page) {
+    if (!layout_.format) return {page_of(now_, page).keys, {ahead_of(page)}};
+    return widened(page, [&](std::byte* operand) HWY_ATTR {
+      widen_keys(layout_, page_of(now_, page), pass_.static_key_scale(now_.kv_head), operand);
+    });
   }
 
-  PageOperand values(std::size_t position) {
-    const KvCache::Head page = page_at(position);
-    std::byte* operand = layout_.format ? staged(position) + page_stride_ / 2 : page.values;
-    if (position < values_read_) return {operand, {operand}};
-    values_read_ = position + kPageTokens;
-    if (layout_.format) widen_values(layout_, page, operand);
-    if (position + kSpanTokens >= end_) return {operand, {operand}};
-    const KvCache::Head next = page_at(position + kSpanTokens);
-    prefetch(next.key_scales, HeadLayout::kKeyScaleBytes);
-    return {operand, {next.keys, fetch_stride_}};
+  PageOperand values(std::size_t page) {
+    if (!layout_.format) return {page_of(now_, page).values, {ahead_of(pages_ + page)}};
+    return widened(pages_ + page, [&](std::byte* operand) HWY_ATTR {
+      widen_values(layout_, page_of(now_, page), operand);
+    });
   }
 
  private:
-  KvCache::Head page_at(std::size_t position) const {
-    return pass_.cache.at(block_.run.pages[position / kPageTokens], pass_.layer, block_.kv_head);
+  /// In operands. Every stretch has at least this many.
+  static constexpr std::size_t kFetchDistance = 2;
+
+  KvCache::Head page_of(Reading reading, std::size_t page) const {
+    return pass_.cache.at(reading.stretch->pages[page], pass_.layer, reading.kv_head);
   }
-  std::byte* staged(std::size_t position) const {
-    return staging_ + position % kSpanTokens / kPageTokens * page_stride_;
+
+  const std::byte* ahead_of(std::size_t operand) const {
+    operand += kFetchDistance;
+    const bool beyond = operand >= 2 * pages_;
+    if (beyond) operand -= 2 * pages_;
+    const Reading reading = beyond && !repeats_ ? next_ : now_;
+    const std::size_t pages = reading.stretch->pages.size();
+    if (operand >= pages) return page_of(reading, operand - pages).values;
+    const KvCache::Head page = page_of(reading, operand);
+    prefetch(page.key_scales, HeadLayout::kKeyScaleBytes);
+    return page.keys;
+  }
+
+  template <class Widen>
+  PageOperand widened(std::size_t operand, const Widen& widen) {
+    std::byte* staged = staging_ + operand * staging_stride_;
+    if (std::exchange(widened_[operand], true)) return {staged, {staged}};
+    widen(staged);
+    const std::size_t stride =
+        divide_up(layout_.stored_bytes() * PlainPanel::kReadBytes, layout_.operand_bytes());
+    return {staged, {ahead_of(operand), stride}};
   }
 
   const AttentionPass& pass_;
-  const QueryBlock& block_;
   const HeadLayout& layout_;
-  std::size_t end_;
+  Reading now_;
+  Reading next_;
+  std::size_t pages_;
   std::byte* staging_;
   /// Zero for a single tile, which reads each operand once: all share one place, which stays in L1.
-  std::size_t page_stride_;
-  std::size_t fetch_stride_;
-  std::size_t keys_read_ = 0;  ///< A position.
-  std::size_t values_read_ = 0;
+  std::size_t staging_stride_;
+  bool repeats_ = false;
+  bool widened_[2 * kSpanPages]{};
 };
 
 }  // namespace assay::cpu::HWY_NAMESPACE

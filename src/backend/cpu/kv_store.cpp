@@ -207,6 +207,9 @@ class SlotWriter {
 
 void store_run(const AttentionPass& pass, const TokenRun& run) {
   const AttentionShape& shape = pass.shape;
+  for (std::size_t token = 0; token < run.qkv.count; ++token) {
+    prefetch(run.qkv[token] + shape.query_width(), 2 * shape.kv_width() * sizeof(float));
+  }
   for (std::size_t head = 0; head < shape.kv_heads; ++head) {
     for (std::size_t token = 0; token < run.qkv.count; ++token) {
       const std::size_t position = run.position + token;

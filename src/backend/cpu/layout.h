@@ -30,6 +30,8 @@ struct TileShape {
 /// For the selected ISA.
 TileShape tile_shape();
 bool multiplies_bfloat16();
+bool uses_avx_vnni();
+bool sums_nibbles();  ///< As nibble_tile-inl.h does.
 
 /// A left operand is stored as [tile][chunk][row of the tile][word], so that a kernel reaches all
 /// of a tile's rows at fixed distances from one pointer. This is where a row's byte lies.

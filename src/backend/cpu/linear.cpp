@@ -14,13 +14,14 @@ constexpr std::size_t kMaxBlockRows = 144;
 class CpuLinear final : public Linear {
  public:
   CpuLinear(const LinearSpec& spec, LinearContext& context)
-      : context_(context), output_(spec.output) {
+      : context_(context), output_(spec.output), turn_(context.turns.size()) {
+    const PackedParts packed = pack(spec, context.weights, context.pool);
+    context.turns.push_back({packed.memory});
     std::size_t column = 0;
-    for (const LinearSpec::Part& part : spec.parts) {
-      const Matrix& matrix = part.matrix;
-      parts_.push_back({pack(matrix, part.bias, context.weights, context.pool),
-                        encoding_for(matrix, spec.norm), column, panels_});
-      if (gated() && parts_.size() == 1) continue;  // The second part shares its columns.
+    for (std::size_t i = 0; i < spec.parts.size(); ++i) {
+      const Matrix& matrix = spec.parts[i].matrix;
+      parts_.push_back({packed.matrices[i], encoding_for(matrix, spec.norm), column, panels_});
+      if (gated() && i == 0) continue;  // The second part shares its columns.
       column += matrix.rows;
       panels_ += divide_up(matrix.rows, tile_.panel_width);
     }
@@ -35,6 +36,7 @@ class CpuLinear final : public Linear {
   void apply(Rows input, Rows output) override {
     if (input.count == 0) return;
     encode_all(input);
+    take_turn();
     const std::size_t blocks = divide_up(input.count, kMaxBlockRows);
     const std::size_t tiles = divide_up(input.count, tile_.rows);
     context_.pool.for_each(blocks * panels_, [&](std::size_t task, int worker) {
@@ -75,6 +77,13 @@ class CpuLinear final : public Linear {
     return index;
   }
 
+  /// Layers run in much the same order every time, so waiting workers can fetch the next one.
+  void take_turn() {
+    std::vector<LinearContext::Turn>& turns = context_.turns;
+    turns[std::exchange(context_.last_turn, turn_)].next = turn_;
+    context_.pool.foresee(turns[turns[turn_].next].weights);
+  }
+
   EncodedRows encoded(std::size_t encoding) const {
     LinearContext::Input& input = context_.inputs[encoding];
     return {input.tiles.data(), input.scales.data(), input.segments.data()};
@@ -89,16 +98,14 @@ class CpuLinear final : public Linear {
       scratch(context_.inputs[i].segments, padded_rows * encoding.segments);
       scratch(context_.inputs[i].scales, padded_rows);
     }
-    const std::size_t rows_per_task =
-        std::min(tile_.rows, divide_up(input.count, context_.pool.size()));
-    context_.pool.for_each(
-        divide_up(input.count, rows_per_task), [&](std::size_t task, int worker) {
-          const std::size_t begin = task * rows_per_task;
-          for (std::size_t i = 0; i < encodings_.size(); ++i) {
-            encode(encodings_[i], input, begin, std::min(begin + rows_per_task, input.count),
-                   context_.staging[worker].data(), encoded(i));
-          }
-        });
+    const std::size_t tasks =
+        std::min(input.count, round_up(padded_rows / tile_.rows, context_.pool.size()));
+    context_.pool.for_each(tasks, [&](std::size_t task, int worker) {
+      for (std::size_t i = 0; i < encodings_.size(); ++i) {
+        encode(encodings_[i], input, input.count * task / tasks, input.count * (task + 1) / tasks,
+               context_.staging[worker].data(), encoded(i));
+      }
+    });
   }
 
   /// Computes one panel of the output's columns for rows [begin, end).
@@ -122,6 +129,7 @@ class CpuLinear final : public Linear {
   LinearContext& context_;
   const TileShape tile_ = tile_shape();
   LinearSpec::Output output_;
+  std::size_t turn_;
   std::vector<Encoding> encodings_;
   std::vector<Part> parts_;
   std::size_t panels_ = 0;  ///< Of the output.

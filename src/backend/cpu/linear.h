@@ -21,6 +21,13 @@ struct LinearContext {
 
   WorkerPool& pool;
   Arena weights;
+  /// Each layer's weights, in the order of loading, and which layer followed it when it last ran.
+  struct Turn {
+    std::span<const std::byte> weights;
+    std::size_t next = 0;
+  };
+  std::vector<Turn> turns;
+  std::size_t last_turn = 0;
   std::vector<Input> inputs;                  ///< One for each encoding of a layer's input.
   std::vector<AlignedVector<float>> staging;  ///< One for each worker.
 };

@@ -7,6 +7,7 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/multiply.cpp"
 #include <hwy/foreach_target.h>
 
+#include "backend/cpu/nibble_tile-inl.h"
 #include "backend/cpu/panels-inl.h"
 #include "backend/cpu/scaled_tile-inl.h"
 
@@ -15,7 +16,7 @@ namespace assay::cpu::HWY_NAMESPACE {
 namespace {
 
 /// How far ahead of a single tile its weights are fetched.
-constexpr std::size_t kPrefetchDistance = 4096;
+constexpr std::size_t kPrefetchDistance = 8192;
 
 HWY_INLINE Floats silu(Floats x) {
   const Floats exponent = hn::Mul(x, hn::Set(kF32, -std::numbers::log2e_v<float>));
@@ -77,6 +78,19 @@ class PanelProduct {
     };
     run_tiles<Dot>(reader, kPrefetchDistance, multiply);
   }
+
+#if HWY_TARGET == HWY_AVX2
+  void run_nibbles() const {
+    BareGridPanel reader{};
+    reader.next = codes();
+    const auto multiply = [&](const auto& right, std::size_t first, std::size_t rows,
+                              Lookahead ahead, TileSums& sums) HWY_ATTR {
+      const std::span inputs(product_.input.segments + first * groups(), kTileRows * groups());
+      multiply_nibble_tile(rows, left(first), right.next, inputs, ahead, sums);
+    };
+    run_tiles<NibbleDot>(reader, kPrefetchDistance, multiply);
+  }
+#endif
 
   template <class Dot>
   void run_scaled() const {
@@ -147,9 +161,11 @@ class PanelProduct {
   template <class Dot, class Reader, class Multiply>
   void run_tiles(const Reader& reader, std::size_t distance, const Multiply& multiply) const {
     const std::size_t rows = product_.end - product_.begin;
+    const std::size_t tiles = divide_up(rows, kTileRows);
     if (rows <= Reader::kMaxRows) {
+      const Lookahead ahead{codes() + distance, divide_up(Reader::kReadBytes, tiles)};
       prefetch(panel_ + distance, matrix_.codes_offset);
-      return for_each_tile<Dot>(reader, {codes() + distance, Reader::kReadBytes}, multiply);
+      return for_each_tile<Dot>(reader, ahead, multiply);
     }
     PlainPanel plain{{reader.next}};
     if constexpr (!std::is_same_v<Reader, PlainPanel>) {
@@ -157,8 +173,7 @@ class PanelProduct {
       widen_panel(reader, groups(), widened);
       plain.next = widened;
     }
-    const std::size_t stride =
-        divide_up(matrix_.panel_bytes, reads<PlainPanel>() * divide_up(rows, kTileRows));
+    const std::size_t stride = divide_up(matrix_.panel_bytes, reads<PlainPanel>() * tiles);
     for_each_tile<Dot>(plain, {panel_ + matrix_.panel_bytes, stride}, multiply);
   }
 
@@ -169,7 +184,7 @@ class PanelProduct {
 
   template <class Dot, class Reader, class Multiply>
   void for_each_tile(const Reader& reader, Lookahead ahead, const Multiply& multiply) const {
-    constexpr bool kInteger = std::is_same_v<Dot, Int8Dot>;
+    constexpr bool kInteger = std::is_base_of_v<Int8Dot, Dot>;
     constexpr std::array kFinish{&finish_tile<kInteger, Store::kReplace>,
                                  &finish_tile<kInteger, Store::kAdd>,
                                  &finish_tile<kInteger, Store::kGate>};
@@ -205,8 +220,13 @@ void multiply_panel(const Product& product, float* staging) {
       if (weights == Element::kFloat16) return panel.run<Float32Dot, Float16Panel>();
       return weights == Element::kBFloat16 ? panel.run<BFloat16Dot>() : panel.run<Float32Dot>();
     case Kernel::Kind::kInteger:
-      if (product.matrix.format.grids) return panel.run<Int8Dot, GridPanel>();
-      return weights == Element::kInt4 ? panel.run<Int8Dot, Int4Panel>() : panel.run<Int8Dot>();
+#if HWY_TARGET == HWY_AVX2
+      if (kernel.segment == kGridColumns) return panel.run_nibbles();
+#endif
+      return with_int8_dot([&]<class Dot>(Dot /*dot*/) HWY_ATTR {
+        if (product.matrix.format.grids) return panel.run<Dot, GridPanel>();
+        return weights == Element::kInt4 ? panel.run<Dot, Int4Panel>() : panel.run<Dot>();
+      });
     case Kernel::Kind::kScaled:
 #if HWY_NATIVE_DOT_BF16
       if (kernel.operand == Element::kBFloat16) return panel.run_scaled<BFloat16Dot>();

@@ -127,25 +127,13 @@ PackedMatrix lay_out(const Matrix& matrix, std::size_t width) {
   return packed;
 }
 
-}  // namespace
-
-PackedMatrix pack(const Matrix& matrix, std::span<const float> bias, Arena& arena,
+void write_panels(const Matrix& matrix, const PackedMatrix& packed, std::byte* panels,
                   WorkerPool& pool) {
   const std::size_t width = tile_shape().panel_width;
-  const std::size_t panel_count = divide_up(matrix.rows, width);
-  PackedMatrix packed = lay_out(matrix, width);
-  if (!bias.empty()) {
-    auto* padded = reinterpret_cast<float*>(arena.allocate(panel_count * width * sizeof(float)));
-    std::ranges::copy(bias, padded);
-    packed.bias = padded;
-  }
-  std::byte* panels = arena.allocate(panel_count * packed.panel_bytes);
-  packed.panels = panels;
-
   const Coding& weights = matrix.format.weights;
   const std::size_t grids = matrix.grids.size() / matrix.rows;
-  pool.for_each(panel_count, [&](std::size_t index, int /*worker*/) {
-    std::byte* panel = panels + index * packed.panel_bytes;
+  pool.for_each(divide_up(matrix.rows, width), [&](std::size_t index, int /*worker*/) {
+    std::byte* panel = panels + index * packed.panel_stride;
     std::vector<std::byte> codes(padded_columns(packed) * unpacked_bytes(weights.element));
     for (std::size_t row = index * width; row < std::min((index + 1) * width, matrix.rows); ++row) {
       const Lane lane(packed, width, row % width);
@@ -162,7 +150,41 @@ PackedMatrix pack(const Matrix& matrix, std::span<const float> bias, Arena& aren
       }
     }
   });
-  return packed;
+}
+
+const float* pad_bias(std::span<const float> bias, std::size_t width, Arena& arena) {
+  if (bias.empty()) return nullptr;
+  auto* padded =
+      reinterpret_cast<float*>(arena.allocate(round_up(bias.size(), width) * sizeof(float)));
+  std::ranges::copy(bias, padded);
+  return padded;
+}
+
+}  // namespace
+
+PackedParts pack(const LinearSpec& spec, Arena& arena, WorkerPool& pool) {
+  const std::size_t width = tile_shape().panel_width;
+  const bool in_turn = spec.output == LinearSpec::Output::kSwiglu;
+  std::vector<PackedMatrix> matrices;
+  std::size_t bytes = 0;
+  std::size_t turn_bytes = 0;
+  for (const LinearSpec::Part& part : spec.parts) {
+    PackedMatrix& packed = matrices.emplace_back(lay_out(part.matrix, width));
+    packed.bias = pad_bias(part.bias, width, arena);
+    bytes += divide_up(packed.rows, width) * packed.panel_bytes;
+    turn_bytes += packed.panel_bytes;
+  }
+
+  std::byte* const memory = arena.allocate(bytes);
+  std::byte* next = memory;
+  for (std::size_t i = 0; i < matrices.size(); ++i) {
+    PackedMatrix& packed = matrices[i];
+    packed.panels = next;
+    packed.panel_stride = in_turn ? turn_bytes : packed.panel_bytes;
+    write_panels(spec.parts[i].matrix, packed, next, pool);
+    next += packed.panel_bytes * (in_turn ? 1 : divide_up(packed.rows, width));
+  }
+  return {std::move(matrices), {memory, bytes}};
 }
 
 std::vector<float> unpack_row(const PackedMatrix& matrix, std::size_t row) {

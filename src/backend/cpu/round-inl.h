@@ -21,10 +21,17 @@ namespace assay::cpu::HWY_NAMESPACE {
 
 /// NaN if any value is: magnitudes order as their bits do, with NaN above all.
 HWY_INLINE float largest_magnitude(const float* values, std::size_t count) {
+  const auto magnitude = [&](std::size_t i) HWY_ATTR {
+    return hn::BitCast(kI32, hn::Abs(hn::Load(kF32, values + i)));
+  };
   Ints largest = hn::Zero(kI32);
-  for (std::size_t i = 0; i < count; i += kLanes) {
-    largest = hn::Max(largest, hn::BitCast(kI32, hn::Abs(hn::Load(kF32, values + i))));
+  std::size_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    largest =
+        hn::Max(largest, hn::Max(hn::Max(magnitude(i), magnitude(i + kLanes)),
+                                 hn::Max(magnitude(i + 2 * kLanes), magnitude(i + 3 * kLanes))));
   }
+  for (; i < count; i += kLanes) largest = hn::Max(largest, magnitude(i));
   return std::bit_cast<float>(hn::ReduceMax(kI32, largest));
 }
 

@@ -38,6 +38,25 @@ struct Int8Dot {
   }
 };
 
+#if HWY_TARGET == HWY_AVX2
+/// One instruction, where uses_avx_vnni().
+struct AvxVnniDot : Int8Dot {
+  static HWY_INLINE Words add(Words sum, Words left, Words right) {
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(right.raw), "x"(left.raw));
+    return sum;
+  }
+};
+#endif
+
+/// Calls `use` with the selected ISA's fastest Dot for int8.
+template <class Use>
+HWY_INLINE auto with_int8_dot(const Use& use) {
+#if HWY_TARGET == HWY_AVX2
+  if (uses_avx_vnni()) return use(AvxVnniDot());
+#endif
+  return use(Int8Dot());
+}
+
 struct Int16Dot {
   static HWY_INLINE Words add(Words sum, Words left, Words right) {
     const auto first = hn::BitCast(kI16, left);

@@ -9,6 +9,7 @@
 
 #include <hwy/highway.h>
 
+#include <array>
 #include <cmath>
 #include <cstddef>
 
@@ -96,9 +97,12 @@ HWY_INLINE void prefetch_to_write(const void* start, std::size_t bytes) {
   }
 }
 
-/// Half to even, for magnitudes below 2^22. Cheaper than a conversion that must saturate.
+/// Added to a magnitude below 2^22, this leaves it rounded half to even in the sum's lowest bits.
+inline constexpr float kRoundingMagic = 0x1.8p23F;
+
+/// Cheaper than a conversion that must saturate.
 HWY_INLINE Ints round_to_int(Floats value) {
-  const Floats magic = hn::Set(kF32, 0x1.8p23F);
+  const Floats magic = hn::Set(kF32, kRoundingMagic);
   return hn::Sub(hn::BitCast(kI32, hn::Add(value, magic)), hn::BitCast(kI32, magic));
 }
 
@@ -118,18 +122,23 @@ HWY_INLINE float inverse_rms(const float* values, std::size_t count, float epsil
   return 1 / std::sqrt(sum_of_squares(values, count) / static_cast<float>(count) + epsilon);
 }
 
-/// 2^x for x <= 126, to a relative 4e-6, and exactly 1 at 0. Zero, never subnormal, below -126.
+/// Polynomials for 2^x between -1/2 and 1/2, with relative errors of 4e-6 and 1e-4.
+inline constexpr std::array kFineExp2{0.00958285F, 0.05590642F, 0.24024099F, 0.69312419F, 1.0F};
+inline constexpr std::array kCoarseExp2{0.05500893F, 0.24221096F, 0.69328293F, 1.0F};
+
+/// 2^x for x <= 126, and exactly 1 at 0. Zero, never subnormal, below -126.
+template <auto kPolynomial = kFineExp2>
 HWY_INLINE Floats exp2(Floats x) {
   // Adding this leaves round(x) + 127, the exponent field of 2^round(x), in the lowest bits.
-  const Floats magic = hn::Set(kF32, 0x1.8p23F + 127);
+  const Floats magic = hn::Set(kF32, kRoundingMagic + 127);
   const Floats floor = hn::Set(kF32, -127);
   // A NaN must pass, which Max() promises on x86 alone.
   x = HWY_ARCH_X86 ? hn::Max(floor, x) : hn::IfThenElse(hn::Lt(x, floor), floor, x);
   const Floats shifted = hn::Add(x, magic);
   const Floats fraction = hn::Sub(x, hn::Sub(shifted, magic));
-  Floats power = hn::Set(kF32, 0.00958285F);
-  for (const float coefficient : {0.05590642F, 0.24024099F, 0.69312419F, 1.0F}) {
-    power = hn::MulAdd(power, fraction, hn::Set(kF32, coefficient));
+  Floats power = hn::Set(kF32, kPolynomial[0]);
+  for (std::size_t i = 1; i < kPolynomial.size(); ++i) {
+    power = hn::MulAdd(power, fraction, hn::Set(kF32, kPolynomial[i]));
   }
   return hn::Mul(power, hn::BitCast(kF32, hn::ShiftLeft<23>(hn::BitCast(kWords, shifted))));
 }
