@@ -4,7 +4,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/memory.h"
 #include "quant/quantize.h"
+#include "quant/vectorized.h"
 
 namespace assay {
 namespace {
@@ -16,7 +18,7 @@ constexpr std::size_t kStrips = 16;
 template <class Visit>
 void for_each_row(const FloatMatrix& matrix, WorkerPool& pool, const Visit& visit) {
   pool.for_each(kStrips, [&](std::size_t strip, int /*worker*/) {
-    std::vector<float> values(matrix.columns);
+    AlignedVector<float> values(matrix.columns);
     const std::size_t end = matrix.rows * (strip + 1) / kStrips;
     for (std::size_t row = matrix.rows * strip / kStrips; row < end; ++row) {
       matrix.read_row(row, values);
@@ -25,13 +27,16 @@ void for_each_row(const FloatMatrix& matrix, WorkerPool& pool, const Visit& visi
   });
 }
 
+ASSAY_VECTORIZED void add_squares(std::span<const float> values, float* sums) {
+  for (std::size_t i = 0; i < values.size(); ++i) sums[i] += values[i] * values[i];
+}
+
 std::vector<float> column_norms(std::span<const FloatMatrix> matrices, WorkerPool& pool) {
   const std::size_t columns = matrices.front().columns;
   std::vector<float> squares(kStrips * columns);
   for (const FloatMatrix& matrix : matrices) {
     for_each_row(matrix, pool, [&](std::size_t strip, std::size_t, std::span<const float> values) {
-      for (std::size_t i = 0; i < columns; ++i)
-        squares[strip * columns + i] += values[i] * values[i];
+      add_squares(values, &squares[strip * columns]);
     });
     matrix.require_finite(squares);
   }

@@ -9,6 +9,7 @@
 #include <limits>
 
 #include "quant/levels.h"
+#include "quant/vectorized.h"
 
 namespace assay {
 namespace {
@@ -91,7 +92,7 @@ float from_power(Bits code) { return float_in(code << 23); }
 Bits to_power(float value) { return std::clamp((bits_in(value) + 0x7FFFFF) >> 23, 1U, 254U); }
 
 template <class Code, float (*kDecode)(Bits)>
-void widen_all(const std::byte* source, std::span<float> destination) {
+ASSAY_VECTORIZED void widen_all(const std::byte* source, std::span<float> destination) {
   for (std::size_t i = 0; i < destination.size(); ++i) {
     Code code = 0;
     std::memcpy(&code, source + i * sizeof code, sizeof code);
@@ -100,7 +101,7 @@ void widen_all(const std::byte* source, std::span<float> destination) {
 }
 
 template <class Code, Bits (*kEncode)(float)>
-void narrow_all(std::span<const float> source, std::byte* destination) {
+ASSAY_VECTORIZED void narrow_all(std::span<const float> source, std::byte* destination) {
   for (std::size_t i = 0; i < source.size(); ++i) {
     const auto code = static_cast<Code>(kEncode(source[i]));
     std::memcpy(destination + i * sizeof code, &code, sizeof code);

@@ -4,10 +4,17 @@
 #include <array>
 #include <limits>
 
+#include "quant/vectorized.h"
+
 namespace assay {
 namespace {
 
-constexpr int kTopLevel = 15;
+constexpr float kTopLevel = 15;
+
+/// Groups are fitted side by side, one in each vector lane, so no sum crosses lanes.
+constexpr std::size_t kLanes = 16;
+using Lanes = std::array<float, kLanes>;
+using Groups = std::array<Lanes, kGridColumns>;
 
 /// Half to even. Unlike std::nearbyint, this vectorizes on every processor.
 float round_even(float value) {
@@ -15,66 +22,90 @@ float round_even(float value) {
   return (value + kNoFractionBits) - kNoFractionBits;
 }
 
-using Group = std::array<float, kGridColumns>;
+/// Unlike std::clamp, this leaves no branch.
+float within(float value, float low, float high) { return std::min(std::max(value, low), high); }
 
 float nearest_level(float value, float base, float inverse_step) {
-  return round_even(std::min(std::max((value - base) * inverse_step, 0.0F), float{kTopLevel}));
+  return round_even(within((value - base) * inverse_step, 0, kTopLevel));
 }
 
 struct Fit {
-  Grid grid{};
-  float squared_error = std::numeric_limits<float>::infinity();
+  float base;
+  float squared_error;
 };
 
 /// Assigns levels on a trial grid, then moves its base to where those levels fit best.
-Fit fit_base(const Group& group, int step, float trial_base) {
-  const auto spacing = static_cast<float>(step);
-  float sum = 0;
-  float squares = 0;
-#pragma omp simd reduction(+ : sum, squares)
-  for (std::size_t i = 0; i < kGridColumns; ++i) {  // NOLINT(modernize-loop-convert)
-    const float error =
-        group[i] - trial_base - spacing * nearest_level(group[i], trial_base, 1 / spacing);
-    sum += error;
-    squares += error * error;
+Fit fit_base(const Groups& groups, std::size_t lane, float step, float trial_base) {
+  std::array<float, 4> sums{};  // Several, so that additions need not wait for each other.
+  std::array<float, 4> squares{};
+#pragma GCC unroll 32  // The loop over lanes vectorizes only if it is the innermost.
+  for (std::size_t i = 0; i < kGridColumns; ++i) {
+    const float value = groups[i][lane];
+    const float error = value - trial_base - step * nearest_level(value, trial_base, 1 / step);
+    sums[i % 4] += error;
+    squares[i % 4] += error * error;
   }
-  const float base =
-      std::clamp(round_even(trial_base + sum / kGridColumns), 0.0F, 255 - kTopLevel * spacing);
+  const auto total = [](const auto& parts) { return parts[0] + parts[1] + parts[2] + parts[3]; };
+  const float sum = total(sums);
+  const float base = within(round_even(trial_base + sum / kGridColumns), 0, 255 - kTopLevel * step);
   const float shift = base - trial_base;
-  return {{static_cast<std::uint8_t>(step), static_cast<std::uint8_t>(base)},
-          squares - 2 * shift * sum + kGridColumns * shift * shift};
+  return {base, total(squares) - 2 * shift * sum + kGridColumns * shift * shift};
 }
 
-/// Tries three steps near the one that spans the group, each at three offsets.
-Grid fit_grid(const Group& group) {
-  float low = group[0];
-  float high = group[0];
-#pragma omp simd reduction(min : low) reduction(max : high)
-  for (std::size_t i = 0; i < kGridColumns; ++i) {  // NOLINT(modernize-loop-convert)
-    low = group[i] < low ? group[i] : low;
-    high = group[i] > high ? group[i] : high;
-  }
-  const int spanning = std::clamp(static_cast<int>((high - low) / kTopLevel + 0.25F), 2, 16);
-  Fit best;
-  for (int step = spanning - 1; step <= spanning + 1; ++step) {
-    for (const float offset : {-0.33F, 0.0F, 0.33F}) {
-      const float trial_base = (low + high) / 2 + (offset - kTopLevel / 2.0F) * step;
-      const Fit fit = fit_base(group, step, trial_base);
-      if (fit.squared_error < best.squared_error) best = fit;
+/// Tries three steps near the one that spans a group, each at three offsets.
+std::array<Grid, kLanes> fit_grids(const Groups& groups) {
+  Lanes low = groups[0];
+  Lanes high = groups[0];
+  for (const Lanes& values : groups) {
+#pragma omp simd
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      low[lane] = std::min(low[lane], values[lane]);
+      high[lane] = std::max(high[lane], values[lane]);
     }
   }
-  return best.grid;
+  Lanes steps{};
+  Lanes bases{};
+  Lanes errors;
+  errors.fill(std::numeric_limits<float>::infinity());
+  for (const float change : {-1.0F, 0.0F, 1.0F}) {
+    for (const float offset : {-0.33F, 0.0F, 0.33F}) {
+      for (std::size_t lane = 0; lane < kLanes; ++lane) {
+        const int spanning = static_cast<int>((high[lane] - low[lane]) / kTopLevel + 0.25F);
+        const float step = within(spanning, 2, 16) + change;
+        const float middle = (low[lane] + high[lane]) / 2;
+        const Fit fit = fit_base(groups, lane, step, middle + (offset - kTopLevel / 2) * step);
+        const bool better = fit.squared_error < errors[lane];
+        steps[lane] = better ? step : steps[lane];
+        bases[lane] = better ? fit.base : bases[lane];
+        errors[lane] = std::min(errors[lane], fit.squared_error);
+      }
+    }
+  }
+  std::array<Grid, kLanes> grids;
+  for (std::size_t lane = 0; lane < kLanes; ++lane) {
+    grids[lane] = {static_cast<std::uint8_t>(steps[lane]), static_cast<std::uint8_t>(bases[lane])};
+  }
+  return grids;
 }
 
 }  // namespace
 
-void round_to_grids(std::span<float> values, Grid* grids) {
-  for (std::size_t start = 0; start < values.size(); start += kGridColumns) {
-    Group group;
-    for (std::size_t i = 0; i < kGridColumns; ++i) group[i] = values[start + i] + 128;
-    const Grid grid = grids[start / kGridColumns] = fit_grid(group);
-    for (std::size_t i = 0; i < kGridColumns; ++i) {
-      values[start + i] = nearest_level(group[i], grid.base, 1.0F / grid.step) - 8;
+ASSAY_VECTORIZED void round_to_grids(std::span<float> values, Grid* grids) {
+  for (float& value : values) value += 128;
+  const std::size_t count = values.size() / kGridColumns;
+  alignas(sizeof(Lanes)) Groups groups{};
+  for (std::size_t first = 0; first < count; first += kLanes) {
+    const std::size_t lanes = std::min(kLanes, count - first);
+    for (std::size_t lane = 0; lane < lanes; ++lane) {
+      const float* group = &values[(first + lane) * kGridColumns];
+      for (std::size_t i = 0; i < kGridColumns; ++i) groups[i][lane] = group[i];
+    }
+    std::copy_n(fit_grids(groups).begin(), lanes, grids + first);
+  }
+  for (std::size_t group = 0; group < count; ++group) {
+    const Grid grid = grids[group];
+    for (float& value : values.subspan(group * kGridColumns, kGridColumns)) {
+      value = nearest_level(value, grid.base, 1.0F / grid.step) - 8;
     }
   }
 }

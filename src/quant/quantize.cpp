@@ -7,8 +7,10 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/memory.h"
 #include "quant/grid.h"
 #include "quant/scale.h"
+#include "quant/vectorized.h"
 
 namespace assay {
 namespace {
@@ -21,7 +23,7 @@ void for_each_strip(std::size_t rows, std::size_t strip, std::size_t width, Work
                     const Visit& visit) {
   const std::size_t task_rows = round_up(kRowsPerTask, strip);
   pool.for_each(divide_up(rows, task_rows), [&](std::size_t task, int /*worker*/) {
-    std::vector<float> values(width);
+    AlignedVector<float> values(width);
     const std::size_t end = std::min((task + 1) * task_rows, rows);
     for (std::size_t first = task * task_rows; first < end; first += strip) {
       visit(first, std::min(first + strip, end), std::span(values));
@@ -30,12 +32,41 @@ void for_each_strip(std::size_t rows, std::size_t strip, std::size_t width, Work
 }
 
 /// Moves ties off the middle by the least possible amount. No other value changes sides.
-void break_ties(Rounding rounding, std::span<float> values) {
+ASSAY_VECTORIZED void break_ties(Rounding rounding, std::span<float> values) {
   if (rounding == Rounding::kEven) return;
   const std::uint32_t inward = rounding == Rounding::kTowardZero ? 1 : 0;
   for (float& value : values) {
     const auto bits = std::bit_cast<std::uint32_t>(value);
     value = std::bit_cast<float>(value == 0 ? bits : (bits - inward) | 1);
+  }
+}
+
+std::span<float> block_of(std::span<float> row, std::size_t columns, std::size_t block) {
+  return row.subspan(block * columns, std::min(columns, row.size() - block * columns));
+}
+
+/// Integers order magnitudes as floats do, and put NaN last.
+float largest_of(std::span<const float> values, float least = 0) {
+  auto largest = std::bit_cast<std::int32_t>(least);
+  for (const float value : values) {
+    largest = std::max(largest, std::bit_cast<std::int32_t>(std::abs(value)));
+  }
+  return std::bit_cast<float>(largest);
+}
+
+/// Raises each of `largest` to the magnitudes in its block of `row`.
+ASSAY_VECTORIZED void cover_blocks(std::span<float> row, std::size_t columns,
+                                   std::span<float> largest) {
+  for (std::size_t block = 0; block < largest.size(); ++block) {
+    largest[block] = largest_of(block_of(row, columns, block), largest[block]);
+  }
+}
+
+ASSAY_VECTORIZED void divide_blocks(std::span<float> row, std::size_t columns, const float* scales,
+                                    float outer_scale) {
+  for (std::size_t block = 0; block * columns < row.size(); ++block) {
+    const float scale = std::max(scales[block] * outer_scale, kLeastScale);
+    for (float& value : block_of(row, columns, block)) value /= scale;
   }
 }
 
@@ -97,19 +128,12 @@ class Quantizer {
     if (matrix_.rotation) matrix_.rotation->apply(Rotation::Side::kWeights, values);
   }
 
-  std::span<float> block_of(std::span<float> values, std::size_t block) const {
-    const std::size_t start = block * coding_.block.columns;
-    return values.subspan(start, std::min(coding_.block.columns, width_ - start));
-  }
-
   /// Leaves the last row in `values`.
   void fit_scales(std::size_t first, std::size_t end, std::span<float> values) {
     const std::span scales(&matrix_.scales[matrix_.first_block(first)], matrix_.blocks_in_row());
     for (std::size_t row = first; row < end; ++row) {
       read(row, values);
-      for (std::size_t block = 0; block < scales.size(); ++block) {
-        scales[block] = std::max(largest_magnitude(block_of(values, block)), scales[block]);
-      }
+      cover_blocks(values, coding_.block.columns, scales);
       source_.require_finite(scales);
     }
     for (float& scale : scales) scale = scale_for(coding_, scale, top_, matrix_.outer_scale);
@@ -117,10 +141,7 @@ class Quantizer {
 
   void encode(std::size_t row, std::span<float> values) {
     const float* scales = &matrix_.scales[matrix_.first_block(row)];
-    for (std::size_t block = 0; block * coding_.block.columns < width_; ++block) {
-      const float scale = std::max(scales[block] * matrix_.outer_scale, kLeastScale);
-      for (float& value : block_of(values, block)) value /= scale;
-    }
+    divide_blocks(values, coding_.block.columns, scales, matrix_.outer_scale);
     if (matrix_.format.grids) round_to_grids(values, &matrix_.grids[row * width_ / kGridColumns]);
     break_ties(rounding_, values);
     narrow(coding_.element, values, &matrix_.codes[row * width_]);
@@ -136,12 +157,8 @@ class Quantizer {
 
 }  // namespace
 
-float largest_magnitude(std::span<const float> values) {
-  std::int32_t largest = 0;
-  for (const float value : values) {
-    largest = std::max(largest, std::bit_cast<std::int32_t>(std::abs(value)));
-  }
-  return std::bit_cast<float>(largest);
+ASSAY_VECTORIZED float largest_magnitude(std::span<const float> values) {
+  return largest_of(values);
 }
 
 float largest_magnitude(const FloatMatrix& source, WorkerPool& pool) {

@@ -1,18 +1,18 @@
 #include "quant/rotation.h"
 
-#include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
-#include <functional>
 #include <random>
 
 #include "base/arithmetic.h"
+#include "quant/vectorized.h"
 
 namespace assay {
 namespace {
 
 /// One stage of a Hadamard transform.
-inline void butterflies(std::span<float> values, std::size_t stride) {
+void butterflies(std::span<float> values, std::size_t stride) {
   for (std::size_t start = 0; start < values.size(); start += 2 * stride) {
     float* low = &values[start];
     float* high = low + stride;
@@ -25,19 +25,37 @@ inline void butterflies(std::span<float> values, std::size_t stride) {
   }
 }
 
-void transform_within_blocks(std::span<float> values) {
-#pragma GCC unroll 6  // Short strides vectorize only as constants.
-  for (std::size_t stride = 1; stride < Rotation::kBlock; stride *= 2) butterflies(values, stride);
+/// The stage of stride 1, with sums and differences set apart. That makes neighbours of the next
+/// stage's pairs, and after a block's last stage every value is back in its place.
+void shuffled_butterflies(const float* from, float* to) {
+  constexpr std::size_t kPairs = Rotation::kBlock / 2;
+#pragma omp simd
+  for (std::size_t i = 0; i < kPairs; ++i) {
+    to[i] = from[2 * i] + from[2 * i + 1];
+    to[kPairs + i] = from[2 * i] - from[2 * i + 1];
+  }
 }
 
-void transform_across_blocks(std::span<float> window) {
+/// Strides shorter than a vector would not fill one.
+ASSAY_VECTORIZED void transform_within_blocks(std::span<float> values) {
+  static_assert(Rotation::kBlock == 1 << 6);
+  for (std::size_t start = 0; start < values.size(); start += Rotation::kBlock) {
+    std::array<float, Rotation::kBlock> between;
+    for (int stage = 0; stage < 6; stage += 2) {
+      shuffled_butterflies(&values[start], between.data());
+      shuffled_butterflies(between.data(), &values[start]);
+    }
+  }
+}
+
+ASSAY_VECTORIZED void transform_across_blocks(std::span<float> window) {
   for (std::size_t stride = Rotation::kBlock; stride < window.size(); stride *= 2) {
     butterflies(window, stride);
   }
 }
 
-void multiply(std::span<float> values, std::span<const float> factors) {
-  std::ranges::transform(values, factors, values.begin(), std::multiplies());
+ASSAY_VECTORIZED void multiply(std::span<float> values, std::span<const float> factors) {
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] *= factors[i];
 }
 
 }  // namespace

@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <random>
 
+#include "base/hash.h"
 #include "quant/balance.h"
 #include "quant/method.h"
 #include "quant/quantize.h"
@@ -140,6 +142,25 @@ TEST(Quantize, GridsStayWithinAByteAndDegenerateRowsSurvive) {
   EXPECT_THAT(dequantize_row(matrix, 0), Each(0));
   EXPECT_THAT(dequantize_row(matrix, 1), Each(FloatNear(-3, 1e-6F)));
   EXPECT_THAT(dequantize_row(matrix, 2), Each(FloatNear(3, 1e-6F)));
+}
+
+// Release builds run the widest clone of each function, and sanitized builds the baseline.
+TEST(Quantize, Q4HasTheSameBitsAtEveryVectorWidth) {
+  constexpr std::size_t kColumns = 576;  // Neither a power of two nor whole vectors of grids.
+  std::mt19937 random;                   // NOLINT(bugprone-random-generator-seed)
+  std::vector<float> values(64 * kColumns);
+  for (float& value : values) value = static_cast<float>(random() % 2001) / 1000 - 1;
+  WorkerPool pool(2);
+  const auto rotation = std::make_shared<const Rotation>(std::vector<float>(kColumns, 1));
+  const Matrix matrix = quantize(OwnedMatrix(values, kColumns).view(), *parse_method("q4").layers,
+                                 pool, {.rotation = rotation});
+  const auto digest = [](const auto& items) {
+    return sha256({reinterpret_cast<const char*>(items.data()), std::span(items).size_bytes()})
+        .substr(0, 8);
+  };
+  EXPECT_EQ(digest(matrix.codes), "5d3246e5");
+  EXPECT_EQ(digest(matrix.grids), "152fb44a");
+  EXPECT_EQ(digest(matrix.scales), "41a2c12e");
 }
 
 TEST(Balance, MovesHalfOfALargeInputIntoTheWeights) {
