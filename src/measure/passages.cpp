@@ -123,11 +123,20 @@ bool is_json_lines(const std::filesystem::path& path) {
   });
 }
 
-void require_plain_text(std::string_view text, const std::filesystem::path& path) {
-  const std::size_t valid = std::min(valid_utf8_size(text), text.find('\0'));
-  if (valid == text.size()) return;
-  refuse("{}:{}: not text in UTF-8; unpack it, or save it as that", path.string(),
-         std::ranges::count(text.substr(0, valid), '\n') + 1);
+/// Reads piece by piece, so that a huge file is never resident.
+void require_plain_text(const MappedFile& file, const std::filesystem::path& path) {
+  constexpr std::size_t kPieceBytes = std::size_t{1} << 20;
+  const std::string_view text = file.text();
+  for (std::size_t start = 0; start < text.size();) {
+    const std::string_view piece = text.substr(start, kPieceBytes);
+    const std::size_t valid = std::min(valid_utf8_size(piece), piece.find('\0'));
+    if (valid == 0) {
+      refuse("{}:{}: not text in UTF-8; unpack it, or save it as that", path.string(),
+             std::ranges::count(text.substr(0, start), '\n') + 1);
+    }
+    MappedFile::release(std::as_bytes(std::span(piece)));
+    start += valid;
+  }
 }
 
 }  // namespace
@@ -160,7 +169,7 @@ std::vector<Passage> read_passages(const std::filesystem::path& path, const Pref
     read_json_lines(path, [&](const Field& row) { reader.add_row(row); });
   } else {
     const MappedFile file(path);
-    require_plain_text(file.text(), path);
+    require_plain_text(file, path);
     reader.add_text(file.text());
   }
   std::vector<Passage> passages = std::move(reader).finish();

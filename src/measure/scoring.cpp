@@ -13,7 +13,9 @@ namespace assay {
 namespace {
 
 constexpr int kBatchTokens = 512;
-constexpr int kRowsAtOnce = 96;  // Each call for logits reads the whole LM head.
+
+/// Each call for logits reads the whole LM head, but 96 rows of Qwen's take 56 MiB.
+int rows_at_once(int vocabulary) { return vocabulary < 100'000 ? 96 : 48; }
 
 int count_inputs(const Passage& passage) { return static_cast<int>(passage.tokens.size()) - 1; }
 std::size_t count_pages(const Passage& passage) {
@@ -116,8 +118,9 @@ class Scorer {
     }
     model_.forward(batch);
     if (baseline_) baseline_->forward(batch);
-    for (int row = 0; row < std::ssize(targets); row += kRowsAtOnce) {
-      score(std::span(targets).subspan(row, std::min<int>(kRowsAtOnce, targets.size() - row)), row);
+    const int rows = rows_at_once(model_.limits().vocabulary);
+    for (int row = 0; row < std::ssize(targets); row += rows) {
+      score(std::span(targets).subspan(row, std::min<int>(rows, targets.size() - row)), row);
     }
     progress_.advance(targets.size());
   }

@@ -7,6 +7,12 @@
 #include "quant/quantize.h"
 
 namespace assay {
+namespace {
+
+/// Smaller matrices stay mapped until their layer is loaded, since some are read again.
+constexpr std::size_t kLargeMatrixBytes = std::size_t{32} << 20;
+
+}  // namespace
 
 const WeightSource& WeightLoader::source_of(const std::string& module) const {
   return sources_.at(module + ".weight");
@@ -71,6 +77,8 @@ std::vector<LinearSpec::Part> WeightLoader::parts(const std::vector<std::string>
     const std::string bias = module + ".bias";
     parts.push_back({matrix(module, modules, rotation),
                      sources_.contains(bias) ? vector(bias) : std::vector<float>()});
+    // Packing is about to make another copy.
+    if (parts.back().matrix.codes.size() > kLargeMatrixBytes) release();
   }
   return parts;
 }

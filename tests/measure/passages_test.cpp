@@ -73,6 +73,13 @@ TEST(Passages, NameTheLineOfAFaultEvenPastTheBound) {
   EXPECT_THAT([] { read("a.txt", ""); }, refused_with("a.txt", "nothing to score"));
 }
 
+TEST(Passages, ALongFileIsCheckedToItsEndWhereverItsCharactersLie) {
+  std::string text;
+  while (text.size() < 3 << 20) text += "日本";
+  EXPECT_NO_THROW(read("a.txt", text, {}, 1));
+  EXPECT_THAT([&] { read("a.txt", text + "\n\xE6", {}, 1); }, refused_with("a.txt:2", "UTF-8"));
+}
+
 RC_GTEST_PROP(Passages, ABoundGivesTheStartOfTheWhole, ()) {
   const Windows windows{*rc::gen::inRange(8, 40), *rc::gen::inRange(0, 6)};
   const int bound = *rc::gen::inRange(1, 300);
