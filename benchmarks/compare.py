@@ -55,15 +55,19 @@ class Comparison:
             with closing(contender):
                 reply = greedy_reply(contender)
                 likeness = difflib.SequenceMatcher(None, expected.split(), reply.split()).ratio()
-                if likeness < LEAST_LIKENESS:
-                    note(f"warning: the reply of {name} is unlike BF16's: {reply!r}")
                 self.quality[name] = contender.quality() | {"likeness": likeness}
+            if not self.sane(name):
+                note(f"warning: {name} is left out, since its reply is unlike BF16's: {reply!r}")
             self.save()
             note(self.setup.method, name, self.quality[name])
 
+    def sane(self, name: str) -> bool:
+        return self.quality.get(name, {}).get("likeness", 1) >= LEAST_LIKENESS
+
     def fastest(self, key: str) -> str | None:
         rates = self.screening.setdefault(key, {})
-        able = [name for name, it in self.peers.items() if key in it.rows and it.runs(ROWS[key])]
+        sane = {name: it for name, it in self.peers.items() if self.sane(name)}
+        able = [name for name, it in sane.items() if key in it.rows and it.runs(ROWS[key])]
         for name in able:
             if name not in rates and len(able) > 1:
                 rates[name] = self.peers[name].measure(ROWS[key])["rate"]
@@ -73,7 +77,7 @@ class Comparison:
 
     def interleave(self, row: Row, name: str, rounds: int) -> Pairs:
         peer = self.peers[name]
-        pairs = Pairs(peer=name, in_process=peer.in_process, ours=[], theirs=[])
+        pairs = Pairs(peer=name, handicap=peer.handicap(row), ours=[], theirs=[])
         with (
             closing(Ours(self.setup, speculate=row.kind == "chat")) as assay,
             closing(Ours(self.setup)) as plain,
@@ -129,7 +133,10 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     options = parse_arguments()
     assay = Assay(options.model_dir, options.threads, options.cpu_isa, options.programs.resolve())
-    conditions = f"{options.threads} threads, KL over {options.chunks} chunks"
+    conditions = (
+        f"{options.threads} threads, {options.cpu_isa or 'native'}, {options.chats} chats of each "
+        f"kind, KL over {options.chunks} chunks of {options.text.name}"
+    )
     results = Results(Path(options.model_dir).name, conditions)
     if options.results.exists():
         saved = Results.read(options.results)

@@ -25,8 +25,6 @@ class Setup:
 class Contender(ABC):
     """Loads its model when it is first needed, and keeps it until `close`."""
 
-    in_process = False  # Whether the serving rows spare it HTTP.
-
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.rows = list(ROWS)  # Those it is entered for.
@@ -38,6 +36,10 @@ class Contender(ABC):
     def runs(self, row: Row) -> bool:
         return row.kind != "eval"
 
+    def handicap(self, row: Row) -> str:
+        """How its interface differs from assay's on this row, if it does."""
+        return ""
+
     def measure(self, row: Row) -> Figures:
         requests = self.setup.workload.requests(row)
         traces = self.send(row, requests)
@@ -47,9 +49,8 @@ class Contender(ABC):
         return figures(row, traces)
 
     def warm_up(self, row: Row) -> None:
-        short = replace(
-            row, kind="serve", shared_tokens=0, prompt_tokens=8, output_tokens=4, requests_each=1
-        )
+        """Leaves any shared prefix in the cache of every slot, as a server in use has it."""
+        short = replace(row, kind="serve", prompt_tokens=8, output_tokens=4, requests_each=1)
         self.send(row, self.setup.workload.requests(short))
 
     def quality(self) -> Figures:

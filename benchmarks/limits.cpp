@@ -56,21 +56,21 @@ double multiply_registers(std::size_t terms_per_word) {
     Step left = right;
     pin(right);
     HWY_UNROLL(12)
-    for (std::size_t row = 0; row < kTileRows; ++row) {
+    for (Step& sum : sums) {
       pin(left);
-      sums[row] = {Dot::add(sums[row].low, left.low, right.low),
-                   Dot::add(sums[row].high, left.low, right.high)};
-      pin(sums[row]);
+      sum = {Dot::add(sum.low, left.low, right.low), Dot::add(sum.high, left.low, right.high)};
+      pin(sum);
     }
   }
   HWY_UNROLL(12)
-  for (std::size_t row = 0; row < kTileRows; ++row) keep(sums[row]);
+  for (const Step& sum : sums) keep(sum);
   return static_cast<double>(2 * kSteps * kTileRows * kPanelWidth * terms_per_word);
 }
 
 double multiply_int8() {
   return with_int8_dot([]<class Dot>(Dot /*dot*/) HWY_ATTR { return multiply_registers<Dot>(4); });
 }
+double multiply_int16() { return multiply_registers<Int16Dot>(2); }
 double multiply_bfloat16() { return multiply_registers<BFloat16Dot>(2); }
 
 }  // namespace assay::cpu::HWY_NAMESPACE
@@ -82,6 +82,7 @@ namespace {
 
 HWY_EXPORT(read_streams);
 HWY_EXPORT(multiply_int8);
+HWY_EXPORT(multiply_int16);
 HWY_EXPORT(multiply_bfloat16);
 
 /// The median rate of `work(thread)`, which returns how much it did, on all threads at once.
@@ -123,11 +124,12 @@ class Limits final : public cli::Command {
                    }));
     }
     const double int8 = rate(pool, [](auto) { return HWY_DYNAMIC_DISPATCH(multiply_int8)(); });
+    const double int16 = rate(pool, [](auto) { return HWY_DYNAMIC_DISPATCH(multiply_int16)(); });
     const double bf16 = rate(pool, [](auto) { return HWY_DYNAMIC_DISPATCH(multiply_bfloat16)(); });
     fmt::print(R"({{"read_bytes_per_second": {:.4g}, "int8_ops_per_second": {:.4g}, )"
-               R"("bf16_ops_per_second": {:.4g}}})"
+               R"("int16_ops_per_second": {:.4g}, "bf16_ops_per_second": {:.4g}}})"
                "\n",
-               read, int8, bf16);
+               read, int8, int16, bf16);
   }
 
  private:

@@ -8,6 +8,7 @@ from rows import ROWS, Row
 from traces import Figures
 
 MIB = 2**20
+MOST_KL = {"q8": 1.5, "q4": 1}
 
 
 def cell(figures: Figures, name: str, form: str, unit: float = 1) -> str:
@@ -46,13 +47,12 @@ def print_pairs(method: str, row: Row, pairs: Pairs, quality: dict[str, Figures]
     if row.plain_target:
         met = shares["plain"] >= row.plain_target
         targets.append(verdict(f"{row.plain_target:g} of plain", met))
-    spared = pairs["in_process"] and row.kind in ("serve", "chat")
     kls = [cell(quality.get(name, {}), "kl", ".4f") or "?" for name in ("assay", pairs["peer"])]
     print_row(
         method,
         row.name,
         our_cell,
-        pairs["peer"] + ", no HTTP" * spared,
+        ", ".join(filter(None, (pairs["peer"], pairs["handicap"]))),
         their_cell,
         f"**{ratio:.2f}**" + f" ({min(each):.2f}-{max(each):.2f})" * (len(each) > 1),
         cell(shares, "roofline", ".0%"),
@@ -69,6 +69,22 @@ def print_footprint(method: str, footprint: Figures) -> None:
     print_row(method, "Peak memory", f"{peak:.0f} MiB", *blank, within)
 
 
+def print_bar(method: str, quality: dict[str, Figures]) -> None:
+    """The speeds count only at about the quality and size of llama.cpp's type of that width."""
+    bars = {name: it for name, it in quality.items() if "sets_bar" in it and "kl" in it}
+    if not bars:
+        return
+    name = min(bars, key=lambda it: bars[it]["kl"])
+    for figure, label, unit, form, most in (
+        ("kl", "Mean KL", 1, ".4f", MOST_KL[method]),
+        ("bytes", "Weights, MB", 1e6, ".0f", 1),
+    ):
+        ours, theirs = (cell(it, figure, form, unit) for it in (quality["assay"], bars[name]))
+        ratio = quality["assay"][figure] / bars[name][figure]
+        target = verdict(f"at most {most:g}x", ratio <= most)
+        print_row(method, label, ours, name, theirs, f"{ratio:.2f}", "", "", target)
+
+
 def print_comparison(results: Results) -> None:
     names = ("assay, tokens/s", "Fastest peer", "Its tokens/s", "Ratio (range)", "Roofline")
     print_heading("Method", "Work", *names, "KL, assay / peer", "Target")
@@ -76,6 +92,7 @@ def print_comparison(results: Results) -> None:
         for key, row in ROWS.items():
             if key in rows:
                 print_pairs(method, row, rows[key], results.quality.get(method, {}))
+        print_bar(method, results.quality.get(method, {}))
         if method in results.footprint:
             print_footprint(method, results.footprint[method])
 

@@ -13,7 +13,7 @@ class Pairs(TypedDict):
     """A row's interleaved runs. `ours` may also have `roofline` and `plain` rates."""
 
     peer: str
-    in_process: bool
+    handicap: str
     ours: list[Figures]
     theirs: list[Figures]
 

@@ -40,7 +40,7 @@ class Workload:
         return [id for id, text in words.items() if self.encode(text) == [id]]
 
     def requests(self, row: Row) -> list[Request]:
-        """Lengths are the same at each call, and random words are new, so no cache holds them."""
+        """Lengths and the shared prefix are the same at each call. No cache holds the rest."""
         if row.kind == "chat":
             return self.chat_requests(row.topic)
         lengths = random.Random(0)
@@ -49,7 +49,7 @@ class Workload:
             steps = [(2 * i + 1) / row.requests - 1 for i in range(row.requests)]
             return lengths.sample([round(mean * (1 + row.spread * it)) for it in steps], len(steps))
 
-        shared = random.choices(self.words, k=row.shared_tokens)
+        shared = random.Random(0).choices(self.words, k=row.shared_tokens)
         prompts = [shared + random.choices(self.words, k=n) for n in draw(row.prompt_tokens)]
         return [
             Request(self.decode(ids), ids, outputs, ignore_eos=True)

@@ -22,6 +22,9 @@ class Running(Server):
     def runs(self, row: Row) -> bool:
         return row.kind == "chat" if self.speculate else super().runs(row)
 
+    def handicap(self, row: Row) -> str:
+        return "over HTTP" if row.kind in ("prefill", "decode") else ""
+
     def start(self, row: Row) -> str:
         return self.address
 

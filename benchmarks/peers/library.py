@@ -20,8 +20,6 @@ NO_TELEMETRY = {"DO_NOT_TRACK": "1", "VLLM_NO_USAGE_STATS": "1", "ORT_DISABLE_TE
 class Library(Contender):
     """`models` has a folder for each method. `settings` go to the `engine`: see its file."""
 
-    in_process = True
-
     def __init__(
         self,
         setup: Setup,
@@ -63,6 +61,9 @@ class Library(Contender):
     def runs(self, row: Row) -> bool:
         return row.kind == "chat" if self.speculate else super().runs(row)
 
+    def handicap(self, row: Row) -> str:
+        return "no HTTP" if row.kind in ("serve", "chat") else ""
+
     def send(self, row: Row, requests: list[Request]) -> list[Trace]:
         replies = self.ask(clients=row.clients, requests=[asdict(it) for it in requests])
         decode = self.setup.workload.decode
@@ -74,7 +75,7 @@ class Library(Contender):
         # These libraries compile kernels for each new shape, which a short run would show.
         if row not in self.warm:
             self.warm.add(row)
-            if row.kind == "prefill" and row.prompt_tokens <= 512:
+            if row.kind in ("prefill", "decode") and row.prompt_tokens <= 512:
                 super().measure(row)
             else:
                 self.warm_up(row)

@@ -71,10 +71,10 @@ class Llama(Server):
         return super().measure(row)
 
     def batched(self, row: Row) -> float:
-        # The program's own warm-up is brief, so a short prefill runs twice.
-        twice = row.kind == "prefill" and row.prompt_tokens <= CHUNK
+        # The program's own warm-up is brief, so short work runs twice.
+        runs = 2 if row.prompt_tokens <= CHUNK else 1
         shape = ["-c", context(row), "-npp", row.prompt_tokens, "-ntg", row.output_tokens - 1]
-        shape += ["-npl", "1,1" if twice else row.clients]
+        shape += ["-npl", ",".join([str(row.clients)] * runs)]
         report = self.run("llama-batched-bench", self.setup.method, *shape)
         cells = re.findall(r"^\| +\d.*", report.stdout + report.stderr, re.MULTILINE)[-1].split("|")
         return float(cells[6 if row.kind == "prefill" else 8])
@@ -93,7 +93,7 @@ class Llama(Server):
         return float(re.findall(r"Mean\s+KLD:\s+(\S+)", report)[0])
 
     def quality(self) -> Figures:
-        size: Figures = {"bytes": self.gguf(self.setup.method).stat().st_size}
+        size: Figures = {"bytes": self.gguf(self.setup.method).stat().st_size, "sets_bar": True}
         return size if self.setup.method == "none" else size | {"kl": self.mean_kl()}
 
 

@@ -226,6 +226,14 @@ TEST(Attention, EqualsThePlainDefinition) {
   }
 }
 
+TEST(Attention, TheFirstTokenGetsItsOwnValueBack) {
+  Sequence sequence({2, 1, 1, 64}, 1, /*head_norms=*/false);
+  std::vector<float> value;
+  for (const float it : sequence.head(0, 2)) value.push_back(rounded(Element::kBFloat16, it));
+  on_every_isa(
+      [&] { EXPECT_THAT(sequence.run(1, 1), ::testing::Pointwise(::testing::FloatEq(), value)); });
+}
+
 TEST(Attention, GroupsMayHaveAnySize) {
   for (const Element element : {Element::kInt8, Element::kInt4}) {
     for (const std::size_t width : {6, 40, 254}) {

@@ -16,6 +16,7 @@ namespace assay::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr std::size_t kChunkPairs = 2 * kChunkWords;  ///< 16-bit values in a chunk.
+constexpr Word kTwoOnes = 0x3F803F80;                 ///< In bfloat16.
 constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
 
 /// For a whole number up to 0. Zero, never subnormal, below -126.
@@ -180,22 +181,23 @@ class BlockAttention {
     return highest;
   }
 
-  /// Turns a row's scores into bfloat16 weights. Returns their total in each lane.
+  /// Turns a row's scores into bfloat16 weights. Returns their total in each lane, as rounded,
+  /// so that a lone weight cancels exactly.
   HWY_INLINE Floats weigh(const Tile& tile, std::size_t row, float exponent) {
     const Floats scale = hn::Set(kF32, query_scales_[tile.first + row]);
     const auto weight = [&](const Word* scores) HWY_ATTR {
       const Floats score = hn::Mul(hn::BitCast(kF32, load_words(scores)), scale);
       return exp2<kCoarseExp2>(hn::Sub(score, hn::Set(kF32, exponent)));
     };
-    Floats total = hn::Zero(kF32);
+    Words total = hn::Zero(kWords);
     for (std::size_t panel = 0; panel < tile.positions / kPanelWidth; ++panel) {
-      const Floats low = weight(sums_[panel].rows[row]);
-      const Floats high = weight(sums_[panel].rows[row] + kLanes);
-      total = hn::Add(total, hn::Add(low, high));
-      store_words(hn::OrderedDemote2To(kBf16, low, high),
-                  weights_ + tiled_offset(kTileRows, 0, row, panel * kVectorBytes));
+      const Word* scores = sums_[panel].rows[row];
+      const Words pairs =
+          hn::BitCast(kWords, hn::OrderedDemote2To(kBf16, weight(scores), weight(scores + kLanes)));
+      store_words(pairs, weights_ + tiled_offset(kTileRows, 0, row, panel * kVectorBytes));
+      total = BFloat16Dot::add(total, hn::Set(kWords, kTwoOnes), pairs);
     }
-    return total;
+    return hn::BitCast(kF32, total);
   }
 
   void sum_values(const Tile& tile, CacheReader& cache) {

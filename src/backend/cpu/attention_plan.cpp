@@ -61,7 +61,8 @@ void AttentionPlan::end_block(std::size_t end) {
   const std::size_t last_position = std::ranges::max(queries, {}, &Query::position).position;
   for (std::size_t span = 0; span <= last_position / kSpanTokens; ++span) {
     const std::size_t start = span * kSpanTokens;
-    for (std::size_t first = 0, last = 0; first < queries.size(); first = ++last) {
+    for (std::size_t last = 0; last < queries.size(); ++last) {
+      const std::size_t first = last;
       if (queries[first].position < start) continue;
       while (last + 1 < queries.size() && shares_span(queries[last], queries[last + 1], span)) {
         ++last;

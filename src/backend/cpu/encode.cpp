@@ -155,7 +155,7 @@ float* reorder(const Encoding& encoding, float* values) {
 
 template <class Dot>
 RowScale write_integers(const Encoding& encoding, float* values, std::size_t chunks, std::byte* row,
-                        SegmentInput* segments) {
+                        [[maybe_unused]] SegmentInput* segments) {
   const float scale = token_scale(encoding, values).scale;
   Floats inverse = hn::Set(kF32, 1 / scale);
   if (encoding.static_scale) {  // Only then can a value be out of range.
@@ -173,12 +173,13 @@ RowScale write_integers(const Encoding& encoding, float* values, std::size_t chu
         hn::OrderedTruncate2To(kU8, hn::OrderedTruncate2To(kU16, rounded(0), rounded(1)),
                                hn::OrderedTruncate2To(kU16, rounded(2), rounded(3)));
     offset = Dot::add(offset, hn::BitCast(kWords, bytes), hn::Set(kWords, kStoredZeros));
-    if (kVectorBytes == kGridColumns && encoding.segments != 0) {
-      const Words sums = Int8Dot::add(hn::Zero(kWords), hn::BitCast(kWords, bytes),
-                                      hn::Set(kWords, kStoredZeros + 0x01010101));
+#if HWY_TARGET == HWY_AVX2  // A vector holds one segment.
+    if (encoding.kernel.kind == Kernel::Kind::kNibbles) {
+      const Ints sums = hn::SumsOf4(hn::BitCast(kI8, bytes));
       segments[column / kGridColumns * kTileRows].sum =
-          static_cast<float>(hn::ReduceSum(kI32, hn::BitCast(kI32, sums)));
+          static_cast<float>(hn::ReduceSum(kI32, sums));
     }
+#endif
     return bytes;
   });
   return {scale, static_cast<std::int32_t>(hn::ReduceSum(kWords, offset))};
@@ -219,7 +220,7 @@ void encode_rows(const Encoding& encoding, Rows input, std::size_t begin, std::s
 
     const std::size_t segment =
         encoding.segments == 0 ? 0 : (row - row % kTileRows) * encoding.segments + row % kTileRows;
-    if (kernel.kind == Kernel::Kind::kInteger) {
+    if (kernel.operand == Element::kInt8) {
       output.scales[row] = with_int8_dot([&]<class Dot>(Dot /*dot*/) HWY_ATTR {
         return write_integers<Dot>(encoding, values, chunks, destination,
                                    output.segments + segment);

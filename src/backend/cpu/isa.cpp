@@ -26,6 +26,10 @@ bool has_bfloat16_dot() { return HWY_NATIVE_DOT_BF16; }
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
+#if HWY_ARCH_X86
+#include <cpuid.h>
+#endif
+
 namespace assay::cpu {
 namespace {
 
@@ -49,19 +53,24 @@ constexpr std::array<Isa, 5> kIsas{{
 }};
 
 // Asked once, before any selection: asking also points Highway's dispatch back at the best target.
-// Sapphire Rapids has every instruction of the Zen 4 target, so one build of the kernels serves
-// both.
+// Sapphire Rapids can run the Zen 4 target, which saves compiling the kernels again.
 const std::int64_t kMachineTargets = [] {
   const std::int64_t targets = hwy::SupportedTargets();
   return (targets & HWY_AVX3_SPR) != 0 ? targets | HWY_AVX3_ZEN4 : targets;
 }();
 
-bool is_available(const Isa& isa) {
+bool has_avx_vnni() {
 #if HWY_ARCH_X86
-  __builtin_cpu_init();  // This runs before main().
-  if (isa.avx_vnni && !__builtin_cpu_supports("avxvnni")) return false;
+  unsigned eax = 0;
+  unsigned unused = 0;
+  return __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused) != 0 && (eax & bit_AVXVNNI) != 0;
+#else
+  return false;
 #endif
-  return (isa.targets & kMachineTargets) != 0;
+}
+
+bool is_available(const Isa& isa) {
+  return (isa.targets & kMachineTargets) != 0 && (!isa.avx_vnni || has_avx_vnni());
 }
 
 const Isa* dispatch_to(const Isa* isa) {
@@ -109,7 +118,9 @@ TileShape tile_shape() { return HWY_DYNAMIC_DISPATCH(own_tile_shape)(); }
 
 bool uses_avx_vnni() { return selection->avx_vnni; }
 
-bool sums_nibbles() { return HWY_DYNAMIC_DISPATCH(own_target)() == HWY_AVX2 && !uses_avx_vnni(); }
+bool has_nibble_kernel() {
+  return HWY_DYNAMIC_DISPATCH(own_target)() == HWY_AVX2 && !uses_avx_vnni();
+}
 
 bool multiplies_bfloat16() { return HWY_DYNAMIC_DISPATCH(has_bfloat16_dot)(); }
 

@@ -14,6 +14,7 @@ struct Kernel {
   enum class Kind {
     kFloat,    ///< Nothing is quantized.
     kInteger,  ///< Integers with a scale per row and per token: a whole sum stays in int32.
+    kNibbles,  ///< The same sums for int4 on grids, by nibble_tile-inl.h. A segment has one grid.
     /// Any other format. Codes are widened to the operand, which holds them exactly, and summed one
     /// *segment* at a time: a run of columns over which no scale changes.
     kScaled,
@@ -37,7 +38,7 @@ inline bool scales_segments(const Coding& activations) {
   return activations.grouped() && !is_quantized(activations.scale);
 }
 
-inline bool multiplies_nibbles(const Format& format) { return format.grids && sums_nibbles(); }
+inline bool multiplies_nibbles(const Format& format) { return format.grids && has_nibble_kernel(); }
 
 /// Whether the kernel needs to know anything about each segment of the activations.
 inline bool has_segment_inputs(const Format& format) {
@@ -54,8 +55,8 @@ inline Kernel kernel_for(const Format& format, std::size_t columns) {
     return is_integer(coding.element) && !coding.grouped() && !coding.zero_points;
   };
   if (plain_integer(weights) && plain_integer(activations)) {
-    return {Kernel::Kind::kInteger, Element::kInt8,
-            multiplies_nibbles(format) ? kGridColumns : Block::kAll};
+    if (multiplies_nibbles(format)) return {Kernel::Kind::kNibbles, Element::kInt8, kGridColumns};
+    return {Kernel::Kind::kInteger, Element::kInt8};
   }
 
   std::size_t segment = weights.block.columns;

@@ -31,7 +31,7 @@ struct TileShape {
 TileShape tile_shape();
 bool multiplies_bfloat16();
 bool uses_avx_vnni();
-bool sums_nibbles();  ///< As nibble_tile-inl.h does.
+bool has_nibble_kernel();
 
 /// A left operand is stored as [tile][chunk][row of the tile][word], so that a kernel reaches all
 /// of a tile's rows at fixed distances from one pointer. This is where a row's byte lies.

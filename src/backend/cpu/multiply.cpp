@@ -219,10 +219,11 @@ void multiply_panel(const Product& product, float* staging) {
     case Kernel::Kind::kFloat:
       if (weights == Element::kFloat16) return panel.run<Float32Dot, Float16Panel>();
       return weights == Element::kBFloat16 ? panel.run<BFloat16Dot>() : panel.run<Float32Dot>();
-    case Kernel::Kind::kInteger:
+    case Kernel::Kind::kNibbles:
 #if HWY_TARGET == HWY_AVX2
-      if (kernel.segment == kGridColumns) return panel.run_nibbles();
+      return panel.run_nibbles();
 #endif
+    case Kernel::Kind::kInteger:
       return with_int8_dot([&]<class Dot>(Dot /*dot*/) HWY_ATTR {
         if (product.matrix.format.grids) return panel.run<Dot, GridPanel>();
         return weights == Element::kInt4 ? panel.run<Dot, Int4Panel>() : panel.run<Dot>();
