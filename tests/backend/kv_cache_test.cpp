@@ -36,13 +36,13 @@ Head attend(CacheFormat format, const std::vector<Head>& qkv) {
 float read_key(CacheFormat format, const Head& key, std::size_t i, float range) {
   const Head zeros(key.size());
   const Head ones(key.size(), 1);
-  // With the other score the lower, the weight of the ones is not rounded.
-  const float unit = std::copysign(range, -key[i]);
+  // A steep score makes the rounding of its weight negligible.
+  const float unit = std::copysign(range / 64, -key[i]);
   Head query = zeros;
   query[i] = std::sqrt(static_cast<float>(key.size())) / unit;
   const float alone = attend(format, {zeros, zeros, ones})[0];
-  const float shared = attend(format, {zeros, zeros, ones, query, key, zeros})[0];
-  return std::log(alone / shared - 1) * unit;
+  const float shared = attend(format, {zeros, zeros, zeros, query, key, ones})[0];
+  return -std::log(alone / shared - 1) * unit;
 }
 
 /// A value is then rounded to bfloat16, and a key to int16, both far finer than a code.
