@@ -230,8 +230,7 @@ TEST(Attention, TheFirstTokenGetsItsOwnValueBack) {
   Sequence sequence({2, 1, 1, 64}, 1, /*head_norms=*/false);
   std::vector<float> value;
   for (const float it : sequence.head(0, 2)) value.push_back(rounded(Element::kBFloat16, it));
-  on_every_isa(
-      [&] { EXPECT_THAT(sequence.run(1, 1), ::testing::Pointwise(::testing::FloatEq(), value)); });
+  on_every_isa([&] { EXPECT_EQ(sequence.run(1, 1), value); });
 }
 
 TEST(Attention, GroupsMayHaveAnySize) {

@@ -252,9 +252,11 @@ void write_outputs(const AttentionPass& pass, std::span<const Query> queries, st
                   [&](std::size_t i) HWY_ATTR { return hn::Load(kF32, next.values() + i); });
     }
     float* output = queries[query].output + pass.query_offset(kv_head);
-    const Floats scale = hn::Set(kF32, common_value_scale(pass, kv_head) / whole.mass().total);
+    const Floats scale = hn::Set(kF32, common_value_scale(pass, kv_head));
+    const Floats total = hn::Set(kF32, whole.mass().total);
     for (std::size_t i = 0; i < width; i += kLanes) {
-      store_clipped(hn::Mul(hn::Load(kF32, whole.values() + i), scale), output, i, width);
+      const Floats mean = hn::Div(hn::Load(kF32, whole.values() + i), total);
+      store_clipped(hn::Mul(mean, scale), output, i, width);
     }
   }
 }
