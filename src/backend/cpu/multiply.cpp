@@ -160,12 +160,9 @@ class PanelProduct {
   /// copy, and bring in the next panel between them.
   template <class Dot, class Reader, class Multiply>
   void run_tiles(const Reader& reader, std::size_t distance, const Multiply& multiply) const {
-    const std::size_t rows = product_.end - product_.begin;
-    const std::size_t tiles = divide_up(rows, kTileRows);
-    if (rows <= Reader::kMaxRows) {
-      const Lookahead ahead{codes() + distance, divide_up(Reader::kReadBytes, tiles)};
+    if (product_.end - product_.begin <= Reader::kMaxRows) {
       prefetch(panel_ + distance, matrix_.codes_offset);
-      return for_each_tile<Dot>(reader, ahead, multiply);
+      return for_each_tile<Dot>(reader, {codes() + distance, Reader::kReadBytes}, multiply);
     }
     PlainPanel plain{{reader.next}};
     if constexpr (!std::is_same_v<Reader, PlainPanel>) {
@@ -173,7 +170,7 @@ class PanelProduct {
       widen_panel(reader, groups(), widened);
       plain.next = widened;
     }
-    const std::size_t stride = divide_up(matrix_.panel_bytes, reads<PlainPanel>() * tiles);
+    const std::size_t stride = divide_up(matrix_.panel_bytes, reads<PlainPanel>());
     for_each_tile<Dot>(plain, {panel_ + matrix_.panel_bytes, stride}, multiply);
   }
 
@@ -182,18 +179,21 @@ class PanelProduct {
     return chunks_ * kChunkWords / Reader::kReadWords;
   }
 
+  /// `whole` is what a lone tile would fetch. Several share it by their rows, and so by their time.
   template <class Dot, class Reader, class Multiply>
-  void for_each_tile(const Reader& reader, Lookahead ahead, const Multiply& multiply) const {
+  void for_each_tile(const Reader& reader, Lookahead whole, const Multiply& multiply) const {
     constexpr bool kInteger = std::is_base_of_v<Int8Dot, Dot>;
     constexpr std::array kFinish{&finish_tile<kInteger, Store::kReplace>,
                                  &finish_tile<kInteger, Store::kAdd>,
                                  &finish_tile<kInteger, Store::kGate>};
+    Lookahead ahead = whole;
     for (std::size_t first = product_.begin; first < product_.end; first += kTileRows) {
       const std::size_t rows = std::min(kTileRows, product_.end - first);
       for (std::size_t row = first; row < first + rows; ++row) {
         prefetch_to_write(product_.output[row] + product_.panel * kPanelWidth,
                           kPanelWidth * sizeof(float));
       }
+      ahead.stride = divide_up(whole.stride * rows, product_.end - product_.begin);
       TileSums sums;
       multiply(reader, first, rows, ahead, sums);
       kFinish[static_cast<int>(product_.store)](product_, scales_, first, rows, sums);
