@@ -58,7 +58,7 @@ TEST_F(BenchDataset, IdsWinOverTheirFormerNameAndOverText) {
 }
 
 TEST_F(BenchDataset, NamesTheLineOfEachFault) {
-  for (const auto [line, fault] : std::initializer_list<std::pair<const char*, const char*>>{
+  for (const auto& [line, fault] : std::initializer_list<std::pair<const char*, const char*>>{
            {R"({"prompt": "a"})", "output_tokens: is missing"},
            {R"({"prompt": "a", "output_tokens": 0})", "output_tokens: expected an integer from 1"},
            {R"({"prompt": "a", "output_tokens": 199})",

@@ -21,7 +21,7 @@ const std::vector<Trace> kTraces{
     {0, {0.5, 0.75, 1}, 1, 10, 3, "abc"}, {0, {1, 2}, 2, 20, 2, "de"}, {1, {4}, 4, 32, 1, "f"}};
 
 void expect_figures(const Json& json, std::initializer_list<std::pair<const char*, double>> all) {
-  for (const auto [path, value] : all) {
+  for (const auto& [path, value] : all) {
     EXPECT_NEAR(json.at(Json::json_pointer(path)).get<double>(), value, 1e-12 * value) << path;
   }
 }
