@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iostream>
 
 #include "cli/model_flags.h"
 #include "cli/program.h"
@@ -20,12 +21,15 @@ class Speed final : public Command {
     flags.bounded("sequences", sequences_, 1, 256, "Requests at once");
     flags.bounded("prompt_tokens", prompt_tokens_, 1, 1 << 20, "Random, in each request");
     flags.bounded("decode_tokens", decode_tokens_, 0, 1 << 20, "Generated after the first");
+    flags.toggle("more", more_, "Then read further such three numbers from standard input");
   }
 
   void run() override {
     const auto deployment = model_.deploy(model_.preflight(), {.share_prefixes = false});
-    time_once(deployment->engine());  // A warm-up.
-    fmt::print("{:.1f}\n", time_once(deployment->engine()));
+    do {
+      time_once(deployment->engine());  // A warm-up.
+      std::cout << fmt::format("{:.1f}\n", time_once(deployment->engine())) << std::flush;
+    } while (more_ && std::cin >> sequences_ >> prompt_tokens_ >> decode_tokens_);
   }
 
  private:
@@ -51,6 +55,7 @@ class Speed final : public Command {
   int sequences_ = 1;
   int prompt_tokens_ = 1;
   int decode_tokens_ = 0;
+  bool more_ = false;
 };
 
 }  // namespace

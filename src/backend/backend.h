@@ -7,13 +7,12 @@
 #include <vector>
 
 #include "backend/batch.h"
-#include "base/memory.h"
 #include "quant/cache_format.h"
 #include "quant/matrix.h"
 
 namespace assay {
 
-/// One float32 vector per token. A view.
+/// One float32 vector per token. A view of a backend's memory, which the host may not reach.
 struct Rows {
   float* data = nullptr;
   std::size_t count = 0;
@@ -26,12 +25,9 @@ struct Rows {
 /// Memory for Rows that is kept from one forward pass to the next.
 class RowBuffer {
  public:
-  Rows shaped(std::size_t count, std::size_t width) {
-    return {scratch(values_, count * width), count, width};
-  }
-
- private:
-  AlignedVector<float> values_;
+  virtual ~RowBuffer() = default;
+  /// What it held is lost if it has to grow.
+  virtual Rows shaped(std::size_t count, std::size_t width) = 0;
 };
 
 struct RmsNorm {
@@ -54,6 +50,12 @@ struct LinearSpec {
   std::optional<RmsNorm> norm;  ///< Applied to the input.
   std::vector<Part> parts;      ///< Each may have its own format.
   Output output = Output::kConcatenate;
+
+  std::size_t outputs() const {
+    std::size_t rows = 0;
+    for (const Part& part : parts) rows += part.matrix.rows;
+    return output == Output::kSwiglu ? rows / 2 : rows;
+  }
 };
 
 class Linear {
@@ -115,12 +117,27 @@ class Attention {
 
 /// The operations that models are written in. Each output value has one order of reduction,
 /// whatever else is in the batch and however many threads work on it.
-/// A backend outlives what it loads, and runs one operation at a time.
+/// A backend outlives what it loads. It runs operations in order, but may put them off until
+/// submit(), or until a result is read.
 class Backend {
  public:
   virtual ~Backend() = default;
   virtual std::unique_ptr<Linear> load(const LinearSpec& spec) = 0;
   virtual std::unique_ptr<Attention> load(AttentionSpec spec) = 0;
+  virtual std::unique_ptr<RowBuffer> make_buffer() = 0;
+
+  /// Copies the listed rows of `from`.
+  virtual void gather(Rows from, std::span<const int> rows, Rows to) = 0;
+  virtual void submit() = 0;
+
+  /// Whether read() has to copy.
+  virtual bool is_remote() const = 0;
+  virtual void write(std::span<const float> values, Rows to) = 0;
+
+  // These results are on the host, until the next call.
+  virtual std::span<float> read(Rows rows) = 0;
+  /// Where each row first has its largest value, or -1 if any is infinite or NaN.
+  virtual std::span<const Token> find_largest(Rows rows) = 0;
 };
 
 }  // namespace assay

@@ -81,9 +81,9 @@ void print_plan(const Plan& plan) {
              plan.bits_per_weight());
   fmt::print("cache: {} for {} tokens, {}, taken as it is used\n",
              describe_bytes(plan.cache_bytes()), plan.cache_tokens(), cache_format(plan));
-  if (const std::optional<std::size_t> memory = plan.machine_bytes()) {
-    fmt::print("memory: up to {} of this machine's {}\n",
-               describe_bytes(plan.weight_bytes() + plan.cache_bytes()), describe_bytes(*memory));
+  if (plan.machine_bytes()) {
+    fmt::print("memory: up to {} of {}\n",
+               describe_bytes(plan.resident_bytes() + plan.cache_bytes()), describe_memory(plan));
   }
 }
 

@@ -66,7 +66,7 @@ void ModelFlags::declare_settings(Flags& flags) {
   flags.optional("vit_quant_type", options_.vit_quant.type, "--quant_type for a vision tower");
   flags.optional("vit_quant_cfg", options_.vit_quant.cfg, "--quant_cfg for a vision tower");
   flags.optional("hardware_platform", options_.hardware_platform,
-                 "cpu (the default); check also takes cuda and musa");
+                 "cpu (the default) or cuda; check also takes musa");
   flags.optional(
       "data_type", options_.data_type,
       fmt::format("For what is not quantized: {} (default: as stored)", data_type_names()));
@@ -78,7 +78,13 @@ void ModelFlags::declare_settings(Flags& flags) {
                 fmt::format("Dimensions per scale in a quantized cache (default: {})",
                             CacheChoice::kDefaultGroup));
   flags.bounded("max_total_token_num", options_.cache_tokens, 1, 1 << 26,
-                "Cache capacity in tokens (default: half of the memory that the weights leave)");
+                "Cache capacity in tokens (default: half of the memory that the weights leave, "
+                "or all that they leave of --mem_fraction)");
+  flags.real("mem_fraction", options_.mem_fraction, 0, 1,
+             fmt::format("The share of a GPU's memory for weights and cache (default: {})",
+                         GpuSettings().mem_fraction));
+  flags.toggle("disable_cudagraph", options_.disable_cudagraph,
+               "Launch a GPU's kernels one by one; the output is the same");
   flags.bounded("threads", threads_, 1, 1024, "Compute threads (default: one per usable core)");
   flags.parsed("cpu_isa", cpu::select_isa,
                fmt::format("One of {} (default: the first that this processor has)",
@@ -103,7 +109,7 @@ std::unique_ptr<Deployment> ModelFlags::deploy(const Preflight& preflight,
       "loaded {} as {} in {:.2f} s: {}, {}{} threads, {}", *options_.model_dir, methods_in(plan),
       stopwatch.elapsed().count(), describe_bytes(plan.weight_bytes()),
       plan.cache_format() ? fmt::format("cache in {}, ", describe(*plan.cache_format())) : "",
-      threads_, cpu::selected_isa());
+      threads_, hardware_of(plan.platform()).isa);
   return deployment;
 }
 

@@ -100,9 +100,21 @@ std::vector<Runner::Row> Runner::run(const Step& step) {
     }
   }
   for (std::size_t first = 0; first < rows.size(); first += kRowsAtOnce) {
-    evaluate(rows, first, std::min(kRowsAtOnce, rows.size() - first));
+    const std::size_t count = std::min(kRowsAtOnce, rows.size() - first);
+    if (!take_likeliest(rows, first, count)) evaluate(rows, first, count);
   }
   return rows;
+}
+
+/// Spares a GPU from sending whole rows of logits, if that is all they are for.
+bool Runner::take_likeliest(std::span<Row> rows, std::size_t first, std::size_t count) {
+  const auto is_greedy = [](const Row& row) { return row.task->sampler.wants_likeliest(); };
+  if (!std::ranges::all_of(rows.subspan(first, count), is_greedy)) return false;
+  const auto tokens = model_.likeliest(static_cast<int>(first), static_cast<int>(count));
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    if (tokens[i] >= 0 && holds(rows, first + i)) rows[first + i].result = ScoredToken{{tokens[i]}};
+  }
+  return !tokens.empty();
 }
 
 // Scoring changes nothing, so only the rows of a draft depend on others. A worker takes them in

@@ -34,6 +34,7 @@ class Runner {
   void step();
   std::vector<Row> run(const Step& step);
   void evaluate(std::span<Row> rows, std::size_t first, std::size_t count);
+  bool take_likeliest(std::span<Row> rows, std::size_t first, std::size_t count);
   static bool holds(std::span<const Row> rows, std::size_t index);
   static void record(Row& row);
   void draft(const Step& step);

@@ -25,6 +25,11 @@ class Sampler {
   /// Chooses the next token. Changes `logits`.
   std::optional<ScoredToken> sample(std::span<float> logits, LogitScratch& scratch);
 
+  /// Whether sample() would only find the highest logit.
+  bool wants_likeliest() const {
+    return sampling_.temperature == 0 && !reports_logprobs_ && !penalties_.active();
+  }
+
  private:
   Token choose(std::span<const float> logits, float max, LogitScratch& scratch) const;
 

@@ -29,7 +29,8 @@ class Referee {
     workload["speed"].update(describe_load(comparison_.workload));
     workload["speed"]["max_total_token_num"] = comparison_.baseline.options.cache_tokens;
     shared_ = {{"software", describe_software()},
-               {"hardware", describe_hardware(comparison_.threads)},
+               {"hardware", describe_hardware(comparison_.baseline.preflight.plan.platform(),
+                                              comparison_.threads)},
                {"workload", workload}};
 
     // Every conflict with the folder's contents is found before any model loads.

@@ -3,9 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
-#include "backend/cpu/isa.h"
 #include "base/hash.h"
-#include "base/machine.h"
 #include "base/progress.h"
 #include "base/version.h"
 #include "checkpoint/hub.h"
@@ -87,10 +85,11 @@ Json describe_software() {
           {"executable_sha256", file_sha256("/proc/self/exe")}};
 }
 
-Json describe_hardware(int threads) {
-  return {{"platform", name_of(Platform::kCpu)},
-          {"processor", processor_name()},
-          {"isa", cpu::selected_isa()},
+Json describe_hardware(Platform platform, int threads) {
+  const Hardware hardware = hardware_of(platform);
+  return {{"platform", name_of(platform)},
+          {"processor", hardware.processor},
+          {"isa", hardware.isa},
           {"threads", threads}};
 }
 

@@ -28,6 +28,6 @@ Json describe_plan(const Plan& plan, const ModelOptions& options);
 ModelOptions plan_options(const Field& plan, std::string model_dir, std::string recipe_path);
 
 Json describe_software();
-Json describe_hardware(int threads);
+Json describe_hardware(Platform platform, int threads);
 
 }  // namespace assay

@@ -12,7 +12,21 @@ namespace {
 
 ModelOptions options_of(const Evidence& evidence, const std::string& model_dir) {
   const std::string recipe = evidence.record["raw_logs"]["recipe"]["path"];
-  return plan_options(Field(evidence.record["plan"], "plan"), model_dir, evidence.folder / recipe);
+  ModelOptions options =
+      plan_options(Field(evidence.record["plan"], "plan"), model_dir, evidence.folder / recipe);
+  options.hardware_platform = evidence.record["hardware"]["platform"];
+  return options;
+}
+
+/// Each instruction set rounds in its own way.
+void select_hardware(const Json& hardware) {
+  const Platform platform = parse_platform(hardware["platform"].get<std::string>());
+  const std::string isa = hardware["isa"];
+  if (platform == Platform::kCpu) return cpu::select_isa(isa);
+  if (const auto why = unavailable(platform)) refuse("{}: {}", in_quotes(isa), *why);
+  if (const std::string own = hardware_of(platform).isa; own != isa) {
+    refuse("that is {}, and this GPU's is {}", in_quotes(isa), own);
+  }
 }
 
 /// Counted from 1.
@@ -82,7 +96,7 @@ Flaws replay(const Audit& audit, const std::string& model_dir,
   }
   Faults faults;
   faults.attempt("--replay needs the record's instruction set",
-                 [&] { cpu::select_isa(own.record["hardware"]["isa"].get<std::string>()); });
+                 [&] { select_hardware(own.record["hardware"]); });
   faults.refuse_if_any();
 
   WorkerPool pool(threads);

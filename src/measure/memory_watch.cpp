@@ -7,11 +7,22 @@
 #include <chrono>
 #include <fstream>
 
+#include "backend/cuda/device.h"
 #include "base/error.h"
 
 namespace assay {
+namespace {
 
-MemoryWatch::MemoryWatch() {
+std::size_t resident_bytes() {
+  std::size_t mapped_pages = 0;
+  std::size_t resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
+  return resident_pages * getpagesize();
+}
+
+}  // namespace
+
+MemoryWatch::MemoryWatch(Platform platform) : platform_(platform) {
   // Left to adapt, this lets threads' heaps keep tens of megabytes from one model to the next.
   mallopt(M_TRIM_THRESHOLD, 1 << 20);
   if (settle() == 0) fail("cannot read this process's memory from /proc/self/statm");
@@ -33,10 +44,7 @@ std::size_t MemoryWatch::peak() {
 }
 
 std::size_t MemoryWatch::look() {
-  std::size_t mapped_pages = 0;
-  std::size_t resident_pages = 0;
-  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
-  const std::size_t bytes = resident_pages * getpagesize();
+  const std::size_t bytes = platform_ == Platform::kCuda ? cuda::used_bytes() : resident_bytes();
   const std::scoped_lock lock(mutex_);
   peak_ = std::max(peak_, bytes);
   return bytes;

@@ -199,12 +199,10 @@ void require_baseline(const Preflight& baseline, const Preflight& model) {
            baseline.plan.folder().string(), model.plan.folder().string());
   }
   const auto memory = baseline.plan.machine_bytes();
-  const std::size_t both = baseline.plan.weight_bytes() + model.plan.weight_bytes();
+  const std::size_t both = baseline.plan.resident_bytes() + model.plan.resident_bytes();
   if (memory && both > *memory) {
-    refuse(
-        "the baseline and the model run side by side, and their weights ({}) do not fit in "
-        "this machine's {}",
-        describe_bytes(both), describe_bytes(*memory));
+    refuse("the baseline and the model run side by side, and their weights ({}) do not fit in {}",
+           describe_bytes(both), describe_memory(baseline.plan));
   }
 }
 

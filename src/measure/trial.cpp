@@ -67,7 +67,7 @@ class Subject {
 /// No other model may be loaded.
 Subject load_and_warm_up(const Preflight& preflight, const Workload& workload, WorkerPool& pool,
                          Memory& memory) {
-  MemoryWatch watch;
+  MemoryWatch watch(preflight.plan.platform());
   memory.idle = watch.settle();
   Subject subject(preflight, pool);
   memory.loaded = watch.settle();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <ranges>
 #include <utility>
 
 #include "models/weight_loader.h"
@@ -85,17 +86,13 @@ Layer load_layer(const DecoderConfig& config, const LayerNames& names, const Wei
   return layer;
 }
 
-/// Moves the rows of the batch's outputs to the front.
-Rows keep_outputs(const Batch& batch, Rows rows) {
-  std::size_t kept = 0;
-  std::size_t end = 0;
-  for (const Segment& segment : batch.segments) {
+std::vector<int> output_rows(const Batch& batch) {
+  std::vector<int> rows;
+  for (int end = 0; const Segment& segment : batch.segments) {
     end += segment.tokens;
-    for (std::size_t row = end - segment.outputs; row < end; ++row, ++kept) {
-      if (row != kept) std::copy_n(rows[row], rows.width, rows[kept]);
-    }
+    rows.append_range(std::views::iota(end - segment.outputs, end));
   }
-  return rows.slice(0, kept);
+  return rows;
 }
 
 class Decoder final : public Model {
@@ -134,38 +131,54 @@ class Decoder final : public Model {
 
   void forward(const Batch& batch) override {
     const AttentionShape& shape = config_.attention;
-    hidden_ = hidden_buffer_.shaped(batch.tokens.size(), config_.hidden);
+    hidden_ = hidden_buffer_->shaped(batch.tokens.size(), config_.hidden);
     embedding_->look_up(batch.tokens, hidden_);
 
     for (std::size_t index = 0; index < layers_.size(); ++index) {
       const Layer& layer = layers_[index];
       const Rows qkv =
-          qkv_buffer_.shaped(hidden_.count, shape.query_width() + 2 * shape.kv_width());
+          qkv_buffer_->shaped(hidden_.count, shape.query_width() + 2 * shape.kv_width());
       layer.qkv->apply(hidden_, qkv);
 
       // After the last layer's keys and values, only tokens with logits matter.
       const bool last = index + 1 == layers_.size();
-      if (last) hidden_ = keep_outputs(batch, hidden_);
-      const Rows attended = inner_buffer_.shaped(hidden_.count, shape.query_width());
+      if (last) keep_only(output_rows(batch));
+      const Rows attended = inner_buffer_->shaped(hidden_.count, shape.query_width());
       attention_->apply(index, batch, qkv,
                         last ? Attention::Queries::kOutputs : Attention::Queries::kAll, attended);
       layer.output->apply(attended, hidden_);
 
-      const Rows gated = inner_buffer_.shaped(hidden_.count, config_.intermediate);
+      const Rows gated = inner_buffer_->shaped(hidden_.count, config_.intermediate);
       layer.gate_up->apply(hidden_, gated);
       layer.down->apply(gated, hidden_);
     }
+    backend_->submit();
   }
 
   std::span<float> logits(int first, int count) override {
-    const Rows logits = logits_buffer_.shaped(count, config_.vocabulary);
-    head_->apply(hidden_.slice(first, count), logits);
-    return {logits.data, logits.count * logits.width};
+    return backend_->read(apply_head(first, count));
+  }
+
+  std::span<const Token> likeliest(int first, int count) override {
+    if (!backend_->is_remote()) return {};
+    return backend_->find_largest(apply_head(first, count));
   }
 
   void copy_page(PageId from, PageId to) override { attention_->copy_page(from, to); }
 
  private:
+  void keep_only(std::span<const int> rows) {
+    if (rows.size() == hidden_.count) return;
+    const Rows all = std::exchange(hidden_, kept_buffer_->shaped(rows.size(), config_.hidden));
+    backend_->gather(all, rows, hidden_);
+  }
+
+  Rows apply_head(int first, int count) {
+    const Rows logits = logits_buffer_->shaped(count, config_.vocabulary);
+    head_->apply(hidden_.slice(first, count), logits);
+    return logits;
+  }
+
   DecoderConfig config_;
   int cache_pages_;
   std::unique_ptr<Backend> backend_;
@@ -174,10 +187,11 @@ class Decoder final : public Model {
   std::unique_ptr<Attention> attention_;
   std::shared_ptr<Linear> head_;
 
-  RowBuffer hidden_buffer_;
-  RowBuffer qkv_buffer_;
-  RowBuffer inner_buffer_;
-  RowBuffer logits_buffer_;
+  std::unique_ptr<RowBuffer> hidden_buffer_ = backend_->make_buffer();
+  std::unique_ptr<RowBuffer> kept_buffer_ = backend_->make_buffer();
+  std::unique_ptr<RowBuffer> qkv_buffer_ = backend_->make_buffer();
+  std::unique_ptr<RowBuffer> inner_buffer_ = backend_->make_buffer();
+  std::unique_ptr<RowBuffer> logits_buffer_ = backend_->make_buffer();
   Rows hidden_;  ///< The residual stream; after forward(), the outputs' rows of it.
 };
 

@@ -35,6 +35,10 @@ class Model {
   /// across its segments. They are the caller's to change until the next call.
   virtual std::span<float> logits(int first, int count) = 0;
 
+  /// For the same rows, the token with the highest logit, or -1 if any logit is not finite. Empty
+  /// where that would be no quicker than logits().
+  virtual std::span<const Token> likeliest(int /*first*/, int /*count*/) { return {}; }
+
   virtual void copy_page(PageId from, PageId to) = 0;
 };
 

@@ -74,14 +74,14 @@ class Assigner {
     }
   }
 
-  /// The CPU runs every format. Another platform has only those of its methods.
+  /// A platform that assay only checks has no formats but those of its methods.
   void check_platform(const WeightSpec& matrix, Faults& faults) const {
     const Platform platform = settings_.platform.value_or(Platform::kCpu);
     const Format& stored = stored_.at(matrix.name).format;
     const auto reads_it = [&](const Method& method) {
       return method.runs_on(platform) && describes(method, stored);
     };
-    if (platform == Platform::kCpu || !stored.weights.quantized()) return;
+    if (platform != Platform::kMusa || !stored.weights.quantized()) return;
     if (std::ranges::any_of(methods(), reads_it)) return;
     faults.add(
         "--hardware_platform {}: none of its methods reads the {} checkpoint's {}; use cpu, or "
@@ -142,6 +142,13 @@ std::vector<PlannedMatrix> assign_methods(const Settings& settings,
   }
   assigner.report_contradictions(findings.faults);
   apply_data_type(settings.data_type, stored.data_type(), matrices, findings);
+  if (settings.platform == Platform::kCuda &&
+      settings.data_type.value_or(stored.data_type()) == Element::kFloat16) {
+    for (PlannedMatrix& matrix : matrices) {  // Unlike a CPU, a GPU multiplies float16.
+      Element& element = matrix.format.activations.element;
+      if (element == Element::kFloat32) element = Element::kFloat16;
+    }
+  }
   return matrices;
 }
 

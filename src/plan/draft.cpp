@@ -13,17 +13,26 @@ namespace {
 namespace fs = std::filesystem;
 
 void check_platform(Platform platform, Purpose purpose, Findings& findings) {
-  if (has_kernels(platform)) return;
+  const std::optional<std::string> why = unavailable(platform);
+  if (!why) return;
   if (purpose == Purpose::kRun) {
-    findings.faults.add(
-        "--hardware_platform {}: this build runs on cpu alone; use that, or the command `check`",
-        name_of(platform));
+    findings.faults.add("--hardware_platform {}: {}. Use cpu, or the command `check`",
+                        name_of(platform), *why);
   } else {
     findings.unchecked.push_back(
-        fmt::format("kernels and memory: this build runs on cpu alone, and only judges "
-                    "names and syntax for {}, not LightLLM's limits on shapes and matrices there",
-                    name_of(platform)));
+        fmt::format("whether it runs and fits on {}: {}", name_of(platform), *why));
   }
+}
+
+void check_kernels(Platform platform, std::span<const PlannedMatrix> matrices,
+                   const AttentionShape& attention, std::optional<CacheFormat> cache,
+                   Faults& faults) {
+  const auto report = [&](const std::optional<std::string>& why) {
+    if (why) faults.add("--hardware_platform {}: {}", name_of(platform), *why);
+  };
+  for (const PlannedMatrix& it : matrices)
+    report(objection(platform, it.format, it.weight.shape[1]));
+  report(objection(platform, attention, cache));
 }
 
 /// No family has a vision tower.
@@ -41,18 +50,18 @@ void check_vision(const Recipe& recipe, Findings& findings) {
 
 void check_memory(const Plan& plan, Faults& faults) {
   if (plan.fits()) return;
-  const std::optional<std::size_t> memory = plan.machine_bytes();
-  if (plan.weight_bytes() > *memory) {
+  const std::string memory = describe_memory(plan);
+  if (plan.resident_bytes() > *plan.machine_bytes()) {
     faults.add(
-        "--model_dir: the weights ({}) do not fit in this machine's {}; choose a smaller or more "
-        "quantized model, or a larger machine",
-        describe_bytes(plan.weight_bytes()), describe_bytes(*memory));
+        "--model_dir: the weights ({}) do not fit in {}; choose a smaller or more quantized "
+        "model, or a larger machine",
+        describe_bytes(plan.resident_bytes()), memory);
   } else {
     faults.add(
-        "--max_total_token_num: the weights ({}) and a cache of {} tokens ({}) do not fit in this "
-        "machine's {}; choose fewer tokens, or a smaller --quant_type or --llm_kv_type",
-        describe_bytes(plan.weight_bytes()), plan.cache_tokens(),
-        describe_bytes(plan.cache_bytes()), describe_bytes(*memory));
+        "--max_total_token_num: the weights ({}) and a cache of {} tokens ({}) do not fit in {}; "
+        "choose fewer tokens, or a smaller --quant_type or --llm_kv_type",
+        describe_bytes(plan.resident_bytes()), plan.cache_tokens(),
+        describe_bytes(plan.cache_bytes()), memory);
   }
 }
 
@@ -90,10 +99,13 @@ std::optional<Plan> plan_folder(const Settings& settings, const fs::path& folder
   for (const std::string& note : stored->notes()) findings.note("{}", note);
   std::vector<PlannedMatrix> matrices = assign_methods(settings, weights, *stored, findings);
   const std::optional<CacheFormat> cache = settings.cache.format(stored->cache_format(), findings);
+  if (settings.platform) {
+    check_kernels(*settings.platform, matrices, architecture->attention(), cache, faults);
+  }
   if (!faults.empty()) return {};
 
   Plan plan({*settings.platform, folder, std::move(architecture), std::move(stored),
-             std::move(matrices), cache, settings.cache_tokens});
+             std::move(matrices), cache, settings.cache_tokens, settings.gpu});
   check_memory(plan, faults);
   return plan;
 }

@@ -27,7 +27,4 @@ Draft draft_plan(const ModelOptions& options, Purpose purpose, Findings& finding
 /// A Plan to load, or a refusal with every reason why not.
 Plan make_plan(const ModelOptions& options);
 
-/// Whether this build runs the platform, rather than only checking configurations for it.
-inline bool has_kernels(Platform platform) { return platform == Platform::kCpu; }
-
 }  // namespace assay

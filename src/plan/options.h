@@ -24,7 +24,9 @@ struct ModelOptions {
   std::optional<std::string> data_type;
   std::optional<std::string> llm_kv_type;
   std::optional<int> llm_kv_quant_group_size;
-  std::optional<int> cache_tokens;  ///< Unset: half of the memory that the weights leave.
+  std::optional<int> cache_tokens;  ///< Unset: by the memory that the weights leave.
+  std::optional<double> mem_fraction;
+  bool disable_cudagraph = false;
 };
 
 }  // namespace assay

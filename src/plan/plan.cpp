@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "backend/cpu/cpu_backend.h"
 #include "base/arithmetic.h"
-#include "base/machine.h"
 
 namespace assay {
 namespace {
@@ -15,7 +13,9 @@ constexpr std::size_t kMaxCachePages = 1 << 16;  // By default: four million tok
 }  // namespace
 
 Plan::Plan(Parts parts)
-    : folder_(std::move(parts.folder)),
+    : platform_(parts.platform),
+      graphs_(parts.gpu.graphs),
+      folder_(std::move(parts.folder)),
       architecture_(std::move(parts.architecture)),
       stored_(std::move(parts.stored)) {
   for (PlannedMatrix& matrix : parts.matrices) add(std::move(matrix));
@@ -24,7 +24,11 @@ Plan::Plan(Parts parts)
     const StoredWeight& stored = stored_->at(weight.name);
     sources_.emplace(weight.name, WeightSource{&stored, stored.format});
   }
-  if (parts.platform == Platform::kCpu) machine_bytes_ = available_memory();
+  if (!unavailable(platform_)) {
+    const bool has_fraction = platform_ != Platform::kCpu && !parts.cache_tokens;
+    const auto whole = static_cast<double>(hardware_of(platform_).memory_bytes);
+    machine_bytes_ = whole * (has_fraction ? parts.gpu.mem_fraction : 1);
+  }
   cache_.format = parts.cache_format;
   cache_.pages = parts.cache_tokens ? divide_up(*parts.cache_tokens, kPageTokens) : default_pages();
 }
@@ -41,21 +45,31 @@ void Plan::add(PlannedMatrix matrix) {
 }
 
 std::size_t Plan::page_bytes() const {
-  return cpu::cache_page_bytes(architecture_->attention(), cache_.format);
+  return cache_page_bytes(platform_, architecture_->attention(), cache_.format);
 }
 
 std::size_t Plan::default_pages() const {
   // Where there is no memory to divide, the cache of one whole context shows what is needed.
-  if (machine_bytes_.value_or(0) < weight_bytes()) {
+  if (machine_bytes_.value_or(0) < resident_bytes()) {
     return divide_up(architecture_->context(), kPageTokens);
   }
-  const std::size_t spare = *machine_bytes_ - weight_bytes();
-  return std::clamp<std::size_t>(spare / 2 / page_bytes(), 1, kMaxCachePages);
+  // The host's memory is shared with everything else.
+  const std::size_t spare =
+      (*machine_bytes_ - resident_bytes()) / (platform_ == Platform::kCpu ? 2 : 1);
+  return std::clamp<std::size_t>(spare / page_bytes(), 1, kMaxCachePages);
 }
 
 std::size_t Plan::weight_bytes() const {
   std::size_t bytes = 0;
   for (const PlannedMatrix& matrix : matrices_) bytes += matrix.bytes();
+  return bytes;
+}
+
+std::size_t Plan::resident_bytes() const {
+  std::size_t bytes = 0;
+  for (const PlannedMatrix& it : matrices_) {
+    bytes += assay::resident_bytes(platform_, it.format, it.weight.shape[0], it.weight.shape[1]);
+  }
   return bytes;
 }
 
@@ -67,7 +81,14 @@ double Plan::bits_per_weight() const {
 
 std::unique_ptr<Model> Plan::load(WorkerPool& pool) const {
   const WeightLoader loader(*stored_, sources_, pool);
-  return architecture_->load(loader, cpu::make_backend(pool), cache_);
+  return architecture_->load(loader, make_backend(platform_, pool, graphs_), cache_);
+}
+
+std::string describe_memory(const Plan& plan) {
+  const std::string bytes = describe_bytes(plan.machine_bytes().value());
+  if (plan.platform() == Platform::kCpu) return "this machine's " + bytes;
+  const bool whole = plan.machine_bytes() == hardware_of(plan.platform()).memory_bytes;
+  return whole ? "the GPU's " + bytes : fmt::format("--mem_fraction of the GPU, {}", bytes);
 }
 
 std::string describe_bytes(std::size_t bytes) {

@@ -38,6 +38,20 @@ void check_data_type(const Recipe& recipe, Element data_type, Faults& faults) {
   }
 }
 
+GpuSettings read_gpu(const ModelOptions& options, std::optional<Platform> platform,
+                     Findings& findings) {
+  const auto require_gpu = [&](std::string_view flag) {
+    if (platform != Platform::kCpu) return;
+    findings.faults.add("{}: is for a GPU; add --hardware_platform cuda, or leave it out", flag);
+  };
+  if (options.mem_fraction) require_gpu("--mem_fraction");
+  if (options.disable_cudagraph) require_gpu("--disable_cudagraph");
+  if (options.mem_fraction && options.cache_tokens) {
+    findings.note("--mem_fraction: has no effect beside --max_total_token_num");
+  }
+  return {options.mem_fraction.value_or(GpuSettings().mem_fraction), !options.disable_cudagraph};
+}
+
 }  // namespace
 
 Settings::Settings(const ModelOptions& options, Findings& findings)
@@ -46,7 +60,8 @@ Settings::Settings(const ModelOptions& options, Findings& findings)
       vision(read_recipe(options.vit_quant, "--vit_quant", platform, findings)),
       data_type(read_data_type(options, findings.faults)),
       cache(options, findings),
-      cache_tokens(options.cache_tokens) {
+      cache_tokens(options.cache_tokens),
+      gpu(read_gpu(options, platform, findings)) {
   if (!data_type) return;
   check_data_type(language, *data_type, findings.faults);
   check_data_type(vision, *data_type, findings.faults);

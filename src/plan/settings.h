@@ -8,6 +8,11 @@
 
 namespace assay {
 
+struct GpuSettings {
+  double mem_fraction = 0.8;  ///< For the weights and the cache, unless its capacity is given.
+  bool graphs = true;
+};
+
 /// What the flags and YAML files say, judged as far as that is possible without a model.
 struct Settings {
   /// What is faulty is reported and left out.
@@ -19,6 +24,7 @@ struct Settings {
   std::optional<Element> data_type;  ///< Unset: as stored.
   CacheChoice cache;
   std::optional<int> cache_tokens;
+  GpuSettings gpu;
 };
 
 /// Unset if it was refused.

@@ -89,7 +89,6 @@ Bits to_integer(float value) {
 }
 
 float from_power(Bits code) { return float_in(code << 23); }
-Bits to_power(float value) { return std::clamp((bits_in(value) + 0x7FFFFF) >> 23, 1U, 254U); }
 
 template <class Code, float (*kDecode)(Bits)>
 ASSAY_VECTORIZED void widen_all(const std::byte* source, std::span<float> destination) {
@@ -127,7 +126,7 @@ constexpr std::array kTraits{
     row<std::uint8_t, from_float4, to_float4>("fp4"),
     row<std::uint8_t, from_integer, to_integer<Element::kInt8>>("int8"),
     row<std::uint8_t, from_integer, to_integer<Element::kInt4>>("int4"),
-    row<std::uint8_t, from_power, to_power>("ue8m0"),
+    row<std::uint8_t, from_power, exponent_above>("ue8m0"),
 };
 
 const Traits& traits_of(Element element) { return kTraits[static_cast<int>(element)]; }

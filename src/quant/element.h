@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <span>
 #include <string_view>
@@ -22,13 +21,15 @@ enum class Element {
 std::string_view name_of(Element element);
 
 constexpr int bits_of(Element element) {
-  constexpr std::array kBits{32, 16, 16, 8, 4, 8, 4, 8};
-  return kBits[static_cast<int>(element)];
+  using enum Element;
+  if (element == kFloat32) return 32;
+  if (element == kFloat16 || element == kBFloat16) return 16;
+  return element == kFloat4 || element == kInt4 ? 4 : 8;
 }
 
 /// Whether numbers of this type need a scale.
-inline bool is_quantized(Element element) { return bits_of(element) <= 8; }
-inline bool is_integer(Element element) {
+constexpr bool is_quantized(Element element) { return bits_of(element) <= 8; }
+constexpr bool is_integer(Element element) {
   return element == Element::kInt8 || element == Element::kInt4;
 }
 

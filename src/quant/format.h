@@ -34,9 +34,9 @@ struct Coding {
   /// For integer codes: an int8 in each block. Activations have them per token or per tensor.
   bool zero_points = false;
 
-  bool quantized() const { return is_quantized(element); }
-  bool grouped() const { return block.columns != Block::kAll; }
-  bool has_outer_scale() const { return scale == Element::kFloat8; }
+  constexpr bool quantized() const { return is_quantized(element); }
+  constexpr bool grouped() const { return block.columns != Block::kAll; }
+  constexpr bool has_outer_scale() const { return scale == Element::kFloat8; }
   bool operator==(const Coding&) const = default;
 };
 

@@ -20,7 +20,7 @@ struct Levels {
   float absorber;
 
   /// Half to even. Unlike std::nearbyint, this vectorizes on every processor.
-  float nearest(float value) const {
+  constexpr float nearest(float value) const {
     value = std::min(std::max(value, lowest), highest);
     const auto power = std::bit_cast<float>(std::bit_cast<std::uint32_t>(value) & kExponentBits);
     const float large = std::max(power, even_below / 2) * absorber;
@@ -39,6 +39,11 @@ constexpr Levels levels_of(Element element) {
     default:
       return {-128, 127, 256, 0x1.8p16F};
   }
+}
+
+/// The exponent field of the next power of two, from 1 to 254.
+constexpr std::uint32_t exponent_above(float value) {
+  return std::min(std::max((std::bit_cast<std::uint32_t>(value) + 0x7FFFFF) >> 23, 1U), 254U);
 }
 
 }  // namespace assay

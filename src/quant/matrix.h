@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "quant/format.h"
 #include "quant/rotation.h"
+#include "quant/scale.h"
 
 namespace assay {
 
@@ -34,14 +35,6 @@ struct FloatMatrix {
     if (std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) return;
     refuse("tensor '{}' holds NaN or infinity: the checkpoint is damaged; fetch it again", name);
   }
-};
-
-/// What a static activation format takes from the checkpoint: value = (code - zero_point) * scale.
-struct InputScale {
-  float scale = 1;
-  int zero_point = 0;
-
-  bool operator==(const InputScale&) const = default;
 };
 
 /// Weights in some Format, row by row, for a backend to pack.

@@ -5,7 +5,7 @@
 #include <map>
 #include <numeric>
 
-#include "backend/cpu/cpu_backend.h"
+#include "backend/host_calls.h"
 #include "base/arithmetic.h"
 #include "support/every_isa.h"
 #include "support/random_weights.h"
@@ -64,23 +64,21 @@ class Sequence {
   /// each chunk, its last page is copied, and the sequence goes on in the copy.
   std::vector<float> run(std::size_t chunk, int threads, float stale = NAN) {
     WorkerPool pool(threads);
-    const auto attention = cpu::make_backend(pool)->load(spec_);
+    const auto backend = tested_backend(pool);
+    HostAttention attention(*backend, spec_);
     std::vector<PageId> pages(spec_.cache.pages);
     std::iota(pages.rbegin(), pages.rend(), 0);
-    std::vector<float> output(tokens_ * spec_.shape.query_width());
-    const auto feed = [&](Rows qkv, std::size_t first, Attention::Queries queries) {
-      const Batch batch{{}, {{static_cast<int>(first), static_cast<int>(qkv.count), 0, pages}}};
-      attention->apply(
-          kLayer, batch, qkv, queries,
-          Rows{output.data(), tokens_, spec_.shape.query_width()}.slice(first, qkv.count));
-    };
-    std::vector<float> poison(qkv_.size(), stale);
-    feed({poison.data(), tokens_, width()}, 0, Attention::Queries::kOutputs);
+    attention.apply(kLayer, {{}, {{0, static_cast<int>(tokens_), 0, pages}}},
+                    std::vector(qkv_.size(), stale));
+    std::vector<float> output;
     for (std::size_t first = 0, end = 0; first < tokens_; first = end) {
       end = std::min(first + chunk, tokens_);
-      feed({&qkv_[first * width()], end - first, width()}, first, Attention::Queries::kAll);
+      const auto count = static_cast<int>(end - first);
+      output.append_range(
+          attention.apply(kLayer, {{}, {{static_cast<int>(first), count, count, pages}}},
+                          std::span(qkv_).subspan(first * width(), count * width())));
       PageId& last = pages[(end - 1) / kPageTokens];
-      attention->copy_page(last, pages.back());
+      attention.copy_page(last, pages.back());
       std::swap(last, pages.back());
     }
     return output;
@@ -95,11 +93,11 @@ class Sequence {
     AttentionSpec spec = spec_;
     spec.cache.pages *= tokens.size() + 1;
     WorkerPool pool(threads);
-    const auto attention = cpu::make_backend(pool)->load(spec);
+    const auto backend = tested_backend(pool);
+    HostAttention attention(*backend, spec);
     std::vector<PageId> original(spec_.cache.pages);
     std::iota(original.begin(), original.end(), 0);
-    attention->apply(kLayer, {{}, {{0, static_cast<int>(tokens_), 0, original}}},
-                     {qkv_.data(), tokens_, width()}, Attention::Queries::kOutputs, {});
+    attention.apply(kLayer, {{}, {{0, static_cast<int>(tokens_), 0, original}}}, qkv_);
 
     Batch batch;
     std::vector pages(tokens.size(), original);
@@ -108,17 +106,14 @@ class Sequence {
     auto free_page = static_cast<PageId>(original.size());
     for (std::size_t i = 0; i < tokens.size(); ++i) {
       for (PageId& page : std::span(pages[i]).subspan(shared_pages[i])) {
-        attention->copy_page(page, free_page);
+        attention.copy_page(page, free_page);
         page = free_page++;
       }
       batch.segments.push_back({static_cast<int>(tokens[i]), 1, 1, pages[i]});
       std::copy_n(&qkv_[tokens[i] * width()], width(), std::back_inserter(qkv));
       std::copy_n(&whole[tokens[i] * columns], columns, std::back_inserter(expected));
     }
-    std::vector<float> output(expected.size());
-    attention->apply(kLayer, batch, {qkv.data(), tokens.size(), width()}, Attention::Queries::kAll,
-                     {output.data(), tokens.size(), columns});
-    EXPECT_EQ(output, expected);
+    EXPECT_EQ(attention.apply(kLayer, batch, qkv), expected);
   }
 
   /// A token's query, key and value heads.
@@ -127,6 +122,7 @@ class Sequence {
   }
 
   void expect_the_plain_definition(std::initializer_list<std::size_t> tokens) {
+    if (objection(tested_platform(), spec_.shape, spec_.cache.format)) return;
     const Context context = cached();
     std::map<std::size_t, std::vector<float>> rows;
     for (const std::size_t token : tokens) rows[token] = expected(context, token);
@@ -216,8 +212,12 @@ class Sequence {
 };
 
 TEST(Attention, EqualsThePlainDefinition) {
-  for (const AttentionShape shape :
-       {AttentionShape{2, 6, 2, 64}, {2, 1, 1, 2}, {2, 7, 1, 20}, {2, 2, 2, 80}, {2, 1, 1, 256}}) {
+  for (const AttentionShape shape : {AttentionShape{2, 6, 2, 64},
+                                     {2, 1, 1, 2},
+                                     {2, 7, 1, 20},
+                                     {2, 2, 2, 80},
+                                     {2, 2, 1, 128},
+                                     {2, 1, 1, 256}}) {
     for (const Cache cache : kCaches) {
       SCOPED_TRACE(fmt::format("width {}, {}", shape.head_width, name_of(cache)));
       Sequence(shape, 270, /*head_norms=*/shape.head_width > 64 || shape.query_heads == 7, cache)
@@ -235,7 +235,7 @@ TEST(Attention, TheFirstTokenGetsItsOwnValueBack) {
 
 TEST(Attention, GroupsMayHaveAnySize) {
   for (const Element element : {Element::kInt8, Element::kInt4}) {
-    for (const std::size_t width : {6, 40, 254}) {
+    for (const std::size_t width : {6, 40, 126, 254}) {
       for (const std::size_t group : {1, 3, 16, 32, 128, 1000}) {
         const CacheFormat format{element, group};
         SCOPED_TRACE(fmt::format("width {}, {}", width, describe(format)));
@@ -273,6 +273,13 @@ TEST(Attention, BitsDoNotDependOnChunksThreadsOrAPagesLastOwner) {
       EXPECT_EQ(sequence.run(7, 2, NAN), whole);
       EXPECT_EQ(sequence.run(101, 3, -1), whole);
     });
+  }
+}
+
+TEST(Attention, NorOnWhetherThereIsWorkForEveryone) {
+  for (const std::size_t width : {4, 66}) {
+    Sequence sequence({2, 64, 8, width}, 260, /*head_norms=*/false);
+    EXPECT_EQ(sequence.run(260, 2), sequence.run(9, 2));
   }
 }
 

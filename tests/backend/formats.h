@@ -12,7 +12,7 @@
 namespace assay::testing {
 
 /// The table's formats, and the kinds that only checkpoints bring.
-inline std::vector<Format> every_format() {
+inline std::vector<Format> every_format(Platform platform) {
   using enum Element;
   const Coding awq{kInt4, {1, 128}, kFloat16, true};
   const Coding asymmetric{kInt8, kPerRow, kFloat32, true};
@@ -37,6 +37,12 @@ inline std::vector<Format> every_format() {
   };
   for (const Method& method : methods()) {
     if (method.layers) formats.push_back(*method.layers);
+  }
+  if (platform == Platform::kCpu) return formats;
+
+  std::erase(formats, unquantized(kFloat32));
+  for (Format& format : formats) {  // As a plan does for a float16 model.
+    if (format.activations.element == kFloat32) format.activations.element = kFloat16;
   }
   return formats;
 }

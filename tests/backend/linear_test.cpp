@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/packed_matrix.h"
+#include "backend/cuda/formats.h"
 #include "backend/formats.h"
+#include "backend/host_calls.h"
 #include "support/every_isa.h"
 #include "support/random_weights.h"
 #include "support/refusal.h"
@@ -15,7 +16,20 @@ namespace {
 using enum Element;
 using Output = LinearSpec::Output;
 
-const std::vector<Format> kFormats = every_format();
+const std::vector<Format> kFormats = every_format(tested_platform());
+
+/// How far a GPU may be off in each term of a sum, as a share of that term.
+double term_error(const Format& format) {
+  if (!on_gpu()) return 0;
+  const Element operand = cuda::block_layout(format, *cuda::find_device()).operand;
+  if (operand == kFloat8) return 0x1p-10;  // Its tensor cores keep 14 bits of such sums.
+  // A group's scale goes into the operand, and both are rounded. One of 8 bits loses nothing.
+  const auto rounding = [&](const Coding& coding) {
+    if (!coding.grouped() || is_quantized(coding.scale)) return 0.0;
+    return operand == kFloat16 ? 0x1p-10 : 0x1p-7;
+  };
+  return rounding(format.weights) + rounding(format.activations);
+}
 
 /// A value, and how far a right kernel may be from it.
 struct Expected {
@@ -43,18 +57,14 @@ class Layer {
       spec_.parts.push_back({random_matrix(format, shape.rows, columns_, seed, rotation),
                              normal_values(shape.norm_and_bias ? shape.rows : 0, seed)});
     }
-    width_ = shape.rows * (shape.output == Output::kSwiglu ? 1 : shape.formats.size());
+    width_ = spec_.outputs();
   }
 
   std::size_t width() const { return width_; }
 
-  std::vector<float> run(std::vector<float> input, int threads) const {
+  std::vector<float> run(const std::vector<float>& input, int threads) const {
     WorkerPool pool(threads);
-    const auto backend = cpu::make_backend(pool);
-    const std::size_t count = input.size() / columns_;
-    std::vector<float> output(count * width_, kHeld);
-    backend->load(spec_)->apply({input.data(), count, columns_}, {output.data(), count, width_});
-    return output;
+    return HostLinear(*tested_backend(pool), spec_).apply(input, kHeld);
   }
 
   std::vector<Expected> expect(std::span<const float> input) const {
@@ -93,10 +103,13 @@ class Layer {
                            std::minus());
     x = round_activations(matrix, x);
 
+    const double error = term_error(matrix.format);
     for (std::size_t row = 0; row < matrix.rows; ++row) {
       const std::vector<float> weights = dequantize_row(matrix, row);
       double tolerance = 1e-6 * (1 + std::sqrt(dot(x, x) * dot(weights, weights)));  // For sums.
-      for (std::size_t i = 0; i < x.size(); ++i) tolerance += doubt[i] * std::abs(weights[i]);
+      for (std::size_t i = 0; i < x.size(); ++i) {
+        tolerance += (doubt[i] + error * std::abs(x[i])) * std::abs(weights[i]);
+      }
       results.push_back({dot(x, weights) + (part.bias.empty() ? 0 : part.bias[row]), tolerance});
     }
   }
@@ -172,6 +185,22 @@ TEST(Linear, ATokensBitsDoNotDependOnItsBatchOrOnThreads) {
   }
 }
 
+TEST(Linear, NorOnHowLongSumsAreSharedOut) {
+  constexpr std::size_t kColumns = 1100;
+  const std::size_t most = on_gpu() ? 9100 : 150;  // A GPU's tiles differ up to there.
+  const std::vector<float> input = normal_values(most * kColumns, 9);
+  for (const Format& format : kFormats) {
+    const Layer layer({{format}, 70, kColumns, Output::kAccumulate});
+    const std::vector<float> all = layer.run(input, 2);
+    for (const std::size_t count : {1, 9, 33, 65, 129, 300}) {
+      if (count > most) break;
+      EXPECT_EQ(layer.run({input.end() - count * kColumns, input.end()}, 1),
+                std::vector(all.end() - count * layer.width(), all.end()))
+          << describe(format) << ", " << count << " tokens";
+    }
+  }
+}
+
 TEST(Linear, ZeroGivesZeroAndNanIsNotHidden) {
   std::vector<float> input(2 * 70);
   input[100] = std::nanf("");
@@ -195,9 +224,10 @@ TEST(Linear, LookUpGivesTheWeightsBack) {
       if (format.rotated) rotation->restore_weights(expected);
       expected.resize(kColumns);
       on_every_isa([&] {
-        std::vector<float> row(kColumns);
-        cpu::make_backend(pool)->load(spec)->look_up({&token, 1}, {row.data(), 1, kColumns});
-        EXPECT_EQ(row, expected) << describe(format);
+        const std::vector<float> row = HostLinear(*tested_backend(pool), spec).look_up(token);
+        const double error = on_gpu() ? (term_error(format) + 1e-6) * largest_magnitude(row) : 0;
+        EXPECT_THAT(row, ::testing::Pointwise(::testing::FloatNear(error), expected))
+            << describe(format);
       });
     }
   }
@@ -206,7 +236,7 @@ TEST(Linear, LookUpGivesTheWeightsBack) {
 TEST(Linear, HoldsNoWidenedCopy) {
   WorkerPool pool(1);
   const auto rotation = std::make_shared<Rotation>(std::vector<float>(1024, 1));
-  for (const Format& format : kFormats) {
+  for (const Format& format : every_format(Platform::kCpu)) {
     const Matrix matrix = random_matrix(format, 128, 1024, 1, rotation);
     on_every_isa([&] {
       Arena arena;
@@ -216,6 +246,21 @@ TEST(Linear, HoldsNoWidenedCopy) {
           << describe(format);
     });
   }
+}
+
+TEST(Rows, AreGatheredAndSearchedForTheirFirstLargest) {
+  constexpr std::size_t kWidth = 2500;
+  std::vector<float> values(4 * kWidth, -2);
+  values[2499] = values[kWidth + 2100] = values[kWidth + 1030] = -1;
+  values[3 * kWidth + 7] = -INFINITY;
+  WorkerPool pool(1);
+  const auto backend = tested_backend(pool);
+  const std::array buffers{backend->make_buffer(), backend->make_buffer()};
+  const Rows all = buffers[0]->shaped(4, kWidth);
+  const Rows gathered = buffers[1]->shaped(5, kWidth);
+  backend->write(values, all);
+  backend->gather(all, std::array{3, 1, 0, 2, 1}, gathered);
+  EXPECT_THAT(backend->find_largest(gathered), ::testing::ElementsAre(-1, 1030, 2499, 0, 1030));
 }
 
 TEST(Isa, OneThatIsMissingIsRefusedWithTheChoices) {

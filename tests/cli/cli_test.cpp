@@ -1,4 +1,5 @@
 #include "cli/cli.h"
+#include "backend/platforms.h"
 
 #include <fstream>
 #include <sstream>
@@ -66,10 +67,10 @@ TEST_F(Cli, SpeculationChangesNoOutput) {
 TEST_F(Cli, TheHelpShowsThePlatformsMethodsInAnyOrder) {
   EXPECT_THAT(offered(run("check --hardware_platform musa --help")), ElementsAre("none"));
   EXPECT_THAT(offered(run("check --help --hardware-platform=musa")), ElementsAre("none"));
-  EXPECT_EQ(offered(run("serve --help --hardware_platform cuda")).size(), 20);
+  EXPECT_EQ(offered(run("serve --help --hardware_platform cuda")), offered(run("serve --help")));
   expect_refusal(run("check --help --hardware_platform rocm"), "--hardware_platform: unknown");
   EXPECT_EQ(run("methods --json --hardware_platform musa").json()[0]["check_only"],
-            Json({"cuda", "musa"}));
+            has_kernels(Platform::kCuda) ? Json({"musa"}) : Json({"cuda", "musa"}));
 }
 
 TEST_F(Cli, EveryCommandReportsEveryErrorInOneRun) {
@@ -124,8 +125,8 @@ TEST_F(Cli, CheckSaysWhatItCouldNotCheck) {
   EXPECT_THAT(unchecked(run("check --json --quant_type awq")),
               ElementsAre(HasSubstr("--model_dir")));
   expect_refusal(run("check --model_dir ''"), "--model_dir");
-  EXPECT_THAT(unchecked(with_model("check --json --hardware_platform cuda")),
-              ElementsAre(HasSubstr("cpu alone")));
+  EXPECT_THAT(unchecked(with_model("check --json --hardware_platform musa")),
+              ElementsAre(HasSubstr("no kernels")));
   const Outcome whole = with_model("check --json --quant_type q4");
   EXPECT_THAT(unchecked(whole), IsEmpty());
 
@@ -178,7 +179,7 @@ TEST_F(Cli, AModelThatIsTooLargeIsRefusedWithItsPlan) {
   EXPECT_EQ(outcome.status, 2);
   EXPECT_THAT(outcome.out, ContainsRegex("down_proj +0-999 "));
   EXPECT_THAT(outcome.err, HasSubstr("do not fit in this machine's"));
-  EXPECT_EQ(with_model("check --hardware_platform cuda").status, 0);
+  EXPECT_EQ(with_model("check --hardware_platform musa").status, 0);
 }
 
 TEST_F(Cli, EveryIsaOfTheMachineCanBeForced) {
@@ -243,7 +244,7 @@ TEST_F(Cli, ChatAnswersEachLineAsWindowsOrUnixEndsIt) {
 TEST_F(Cli, BadArgumentsAreRefusedBeforeAnyModelIsRead) {
   expect_refusal(run("serve --model_dir /none --quant_type INT8"),
                  "--quant_type: unknown method 'INT8'; did you mean 'q8' or 'w8a8'");
-  expect_refusal(run("serve --model_dir /none --hardware_platform musa"), "cpu alone");
+  expect_refusal(run("serve --model_dir /none --hardware_platform musa"), "no kernels");
   expect_refusal(run("serve --model_dir /none --cpu_isa mmx"), "--cpu_isa");
   expect_refusal(run("serve --model_dir /none --threads 0"), "--threads");
   expect_refusal(run("serve --model_dir /none --tp 2"), "--tp");

@@ -4,11 +4,13 @@
 
 #include <latch>
 #include <random>
+#include <ranges>
 
 #include "engine/blocking.h"
 #include "engine/deployment.h"
 #include "support/cache_scales.h"
 #include "support/every_isa.h"
+#include "support/logits.h"
 #include "support/quantized_model.h"
 #include "support/tiny_tokenizer.h"
 
@@ -67,6 +69,7 @@ TEST(MethodTable, EveryNameGeneratesTheSameBitsOnEveryFamily) {
       const auto run = [&](std::string_view name, int threads, int batch_tokens, unsigned others) {
         const ModelOptions options{.model_dir = (method.checkpoint.empty() ? plain : awq).path(),
                                    .quant = {std::string(name)},
+                                   .hardware_platform = std::string(name_of(tested_platform())),
                                    .cache_tokens = 1024};
         Deployment deployment(preflight(options), threads, {.max_batch_tokens = batch_tokens});
         return among(deployment.engine(), probe, others).tokens;
@@ -125,12 +128,18 @@ class SameBits : public ::testing::TestWithParam<Variant> {
     write_tiny_tokenizer(model_.path());
   }
 
-  std::unique_ptr<Deployment> deploy(int threads, EngineOptions engine = {},
-                                     int cache_tokens = 8192) const {
+  ModelOptions options_on(Platform platform) const {
     ModelOptions options = GetParam().options;
     options.model_dir = model_.path();
-    options.cache_tokens = cache_tokens;
+    options.hardware_platform = name_of(platform);
     if (!GetParam().yaml.empty()) options.quant.cfg = scratch_.write("mix.yaml", GetParam().yaml);
+    return options;
+  }
+
+  std::unique_ptr<Deployment> deploy(int threads, EngineOptions engine = {},
+                                     int cache_tokens = 8192) const {
+    ModelOptions options = options_on(tested_platform());
+    options.cache_tokens = cache_tokens;
     return std::make_unique<Deployment>(preflight(options), threads, engine);
   }
 
@@ -227,6 +236,35 @@ TEST_P(SameBits, ScoringATextAgreesWithGeneratingIt) {
   const std::vector<ScoredToken> scores = run_to_end(deployment->engine(), scoring).prompt_scores;
   ASSERT_EQ(scores.size(), scoring.prompt.size() - 1);
   EXPECT_EQ(std::vector(scores.end() - 12, scores.end()), generated.tokens);
+}
+
+TEST_P(SameBits, WhetherOrNotAGreedyRequestAsksForLogprobs) {
+  Request request = request_for(random_tokens(30, 1000), 0);
+  request.max_new_tokens = 40;
+  const auto deployment = deploy(1, {.speculate = true, .draft_price = 0});
+  const auto generated = [&] {
+    return run_to_end(deployment->engine(), request).tokens |
+           std::views::transform(&ScoredToken::token) | std::ranges::to<std::vector>();
+  };
+  const std::vector<Token> with = generated();
+  request.logprobs.reset();
+  EXPECT_EQ(generated(), with);
+}
+
+// Any difference in rounding moves some activations to another code, and those move others. So
+// two right backends differ by up to what quantization itself changes.
+TEST_P(SameBits, AGpusLogitsAreTheCpusButForRounding) {
+  if (!on_gpu()) GTEST_SKIP() << "set ASSAY_TEST_PLATFORM=cuda";
+  const std::vector<float> cpu = logits_of(make_plan(options_on(Platform::kCpu)));
+  const auto distance = [&](std::vector<float> other) {
+    std::ranges::transform(other, cpu, other.begin(), std::minus());
+    return std::sqrt(dot(other, other) / dot(cpu, cpu));
+  };
+  const double gpu = distance(logits_of(make_plan(options_on(Platform::kCuda))));
+  const double unquantized = distance(logits_of(make_plan({.model_dir = model_.path()})));
+  fmt::print("{}: {:.4f} from the CPU, which is {:.4f} from the checkpoint\n", GetParam().name, gpu,
+             unquantized);
+  EXPECT_LT(gpu, 0.01 + 0.75 * unquantized);
 }
 
 INSTANTIATE_TEST_SUITE_P(EveryMethodAndCache, SameBits, ::testing::ValuesIn(variants()),

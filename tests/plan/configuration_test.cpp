@@ -211,10 +211,24 @@ TEST_F(Configuration, OnlyTheEffectiveConfigurationIsJudgedAgainstThePlatform) {
   EXPECT_THAT(on_musa({.quant = {"awq"}, .vit_quant = mix("none", "{name: a, quant_type: w8a8}")}),
               ElementsAre(has("--quant_type: 'awq'", "musa; choose from none"),
                           has("--vit_quant_cfg", "mix_bits[0].quant_type: 'w8a8' is not offered")));
-  EXPECT_THAT(judge({.quant = {"q8"}, .hardware_platform = "cuda"}).errors,
-              says("cuda", "fp8w8a8"));
-  EXPECT_THAT(on_model({.quant = {"w8a8"}, .hardware_platform = "cuda"}).errors, IsEmpty());
-  EXPECT_THAT([&] { plan_of({.hardware_platform = "cuda"}); }, refused_with("cpu alone"));
+  EXPECT_THAT([&] { plan_of({.hardware_platform = "musa"}); }, refused_with("no kernels"));
+}
+
+TEST_F(Configuration, AGpuIsRefusedWhatItsKernelsCannotRun) {
+  const auto on_cuda = [&](ModelOptions options) {
+    options.hardware_platform = "cuda";
+    return on_model(options).errors;
+  };
+  EXPECT_THAT(on_cuda({.quant = {"q4"}, .data_type = "fp16", .llm_kv_type = "int8kv"}), IsEmpty());
+  EXPECT_THAT(on_cuda({.quant = {"W8A16"}, .data_type = "fp16"}), IsEmpty());
+  EXPECT_THAT(on_cuda({.data_type = "fp32"}), says("float32", "--data_type bf16"));
+  EXPECT_THAT(on_cuda({.llm_kv_type = "int8kv", .llm_kv_quant_group_size = 12}),
+              says("--llm_kv_quant_group_size", "multiple of 8"));
+  EXPECT_THAT(on_model({.mem_fraction = 0.5, .disable_cudagraph = true}).errors,
+              ElementsAre(has("--mem_fraction", "cuda"), has("--disable_cudagraph", "cuda")));
+  if (!unavailable(Platform::kCuda)) return;
+  EXPECT_THAT([&] { plan_of({.hardware_platform = "cuda"}); },
+              refused_with("--hardware_platform cuda", "Use cpu"));
 }
 
 TEST_F(Configuration, AModelWithoutAVisionTowerTakesOnlyNoneForIt) {

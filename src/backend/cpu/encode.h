@@ -8,6 +8,7 @@
 
 #include "backend/backend.h"
 #include "backend/cpu/kernel.h"
+#include "base/memory.h"
 
 namespace assay::cpu {
 

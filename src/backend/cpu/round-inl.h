@@ -42,42 +42,22 @@ HWY_INLINE void change_each(float* values, std::size_t count, const Change& chan
   }
 }
 
-/// Spans the token's least and greatest values, and zero.
-HWY_INLINE InputScale asymmetric_scale(const Levels& levels, const float* values,
-                                       std::size_t count) {
+/// The scale of a whole token, or the outer scale of its groups. NaN if a value is not finite.
+HWY_INLINE InputScale token_scale(const Encoding& encoding, const float* values) {
+  const std::size_t count = encoding.padded_columns();
+  const float largest = largest_magnitude(values, count);
+  if (!std::isfinite(largest)) return {std::numeric_limits<float>::quiet_NaN()};
+  if (encoding.static_scale) return *encoding.static_scale;
+  if (!encoding.coding.zero_points) return scale_for_token(encoding.coding, -largest, largest);
+
   Floats least = hn::Zero(kF32);
   Floats greatest = least;
   for (std::size_t i = 0; i < count; i += kLanes) {
     least = hn::Min(least, hn::Load(kF32, values + i));
     greatest = hn::Max(greatest, hn::Load(kF32, values + i));
   }
-  const float low = hn::ReduceMin(kF32, least);
-  const float scale = std::max(
-      (hn::ReduceMax(kF32, greatest) - low) / (levels.highest - levels.lowest), kLeastScale);
-  return {scale, static_cast<int>(levels.nearest(levels.lowest - low / scale))};
-}
-
-/// The scale of a whole token, or the outer scale of its groups. NaN if a value is not finite.
-HWY_INLINE InputScale token_scale(const Encoding& encoding, const float* values) {
-  const Coding& coding = encoding.coding;
-  const Levels levels = levels_of(coding.element);
-  const float largest = largest_magnitude(values, encoding.padded_columns());
-  if (!std::isfinite(largest)) return {std::numeric_limits<float>::quiet_NaN()};
-  if (encoding.static_scale) return *encoding.static_scale;
-  if (coding.has_outer_scale()) return {outer_scale_for(coding.element, largest)};
-  if (coding.grouped()) return {1};
-  if (coding.zero_points) return asymmetric_scale(levels, values, encoding.padded_columns());
-  return {scale_for(coding, largest, levels.highest, 1)};
-}
-
-/// The codes, less the zero point. A symmetric int8 stops at -127, where every ISA's product is
-/// exact.
-HWY_INLINE Levels input_levels(const Coding& coding, int zero_point) {
-  Levels levels = levels_of(coding.element);
-  if (coding.element == Element::kInt8 && !coding.zero_points) levels.lowest = -127;
-  levels.lowest -= static_cast<float>(zero_point);
-  levels.highest -= static_cast<float>(zero_point);
-  return levels;
+  return scale_for_token(encoding.coding, hn::ReduceMin(kF32, least),
+                         hn::ReduceMax(kF32, greatest));
 }
 
 /// Replaces the values by their codes times `factor`.

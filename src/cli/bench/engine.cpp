@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "backend/cpu/isa.h"
 #include "base/whole_file.h"
 #include "cli/bench/global_flags.h"
 #include "cli/commands.h"
@@ -39,7 +38,8 @@ void declare_foreign_flags(Flags& flags) {
   flags.refused("engine_dir", "assay runs a checkpoint as it is; give its folder as --model_dir");
   flags.refused("backend",
                 "chooses among TensorRT-LLM's runtimes, and assay has one; leave it out");
-  flags.refused("kv_cache_free_gpu_mem_fraction", "size the cache with --max_total_token_num");
+  flags.refused("kv_cache_free_gpu_mem_fraction",
+                "size the cache with --max_total_token_num or --mem_fraction");
   flags.refused("disable_chunked_context",
                 "prompts always fill a batch in chunks; --max_num_tokens sets its size");
   flags.refused("iteration_log", "steps are not logged; --request_json has each request's times");
@@ -177,7 +177,7 @@ class EngineBench final : public Command {
             .dtype = data_type_in(plan),
             .kv_cache_dtype = cache ? std::optional(describe(*cache)) : std::nullopt,
             .quantization = methods_in(plan),
-            .cpu_isa = std::string(cpu::selected_isa()),
+            .cpu_isa = hardware_of(plan.platform()).isa,
             .threads = model_.threads(),
             .max_batch_size = engine_.max_running,
             .max_num_tokens = engine_.max_batch_tokens,

@@ -1,0 +1,68 @@
+#include "backend/cuda/tiling.h"
+
+#include <algorithm>
+#include <cstdlib>  // TUNE
+
+#include "base/arithmetic.h"
+
+namespace assay::cuda {
+namespace {
+
+std::size_t tune(const char* name, std::size_t usual) {  // TUNE
+  const char* text = getenv(name);
+  return text ? atoi(text) : usual;
+}
+
+constexpr std::size_t kMostSlices = 8;
+constexpr std::size_t kLeastSliceBlocks = 4;
+
+/// A few tokens are bound by memory, and it takes this many thread blocks to keep that busy.
+std::size_t wanted_thread_blocks(const BlockLayout& layout) {
+  if (layout.widens()) return tune("WIDENED", 512);
+  return bits_of(layout.operand) == 16 ? tune("PLAIN16", 128) : tune("PLAIN8", 128);
+}
+
+int tile_for(const BlockLayout& layout, std::size_t tokens, const DeviceInfo& device) {
+  if (tokens <= 8) return 8;
+  if (tokens <= 32) return 32;
+  if (tokens <= 64 || !device.warpgroups) return 64;
+  // The other kernels need registers for a second set of sums.
+  const bool has_widest =
+      layout.operand == Element::kInt8 || (layout.operand != Element::kFloat8 && !layout.widens());
+  const bool fills_it = round_up(tokens, 128) % 256 == 0 || tokens > 1024;
+  return has_widest && fills_it && tune("WIDEST", 1) ? 256 : 128;
+}
+
+}  // namespace
+
+Tiling tile_product(const BlockLayout& layout, std::size_t panels, std::size_t blocks,
+                    std::size_t tokens, const DeviceInfo& device) {
+  Tiling tiling{.tile = tile_for(layout, tokens, device)};
+  const bool wide = panels_in_tile(tiling.tile) > 1;
+  tiling.token_tiles = divide_up(tokens, tiling.tile);
+  tiling.row_tiles = panels / panels_in_tile(tiling.tile);
+
+  const bool exact = layout.operand == Element::kInt8;
+  const std::size_t wanted = wide ? device.multiprocessors : wanted_thread_blocks(layout);
+  const std::size_t room = wanted / tiling.tiles();
+  const std::size_t most = std::clamp<std::size_t>(blocks / kLeastSliceBlocks, 1, kMostSlices);
+  const std::size_t slices = exact ? room : wanted_thread_blocks(layout) / panels;
+  tiling.slice_blocks = divide_up(blocks, std::clamp<std::size_t>(slices, 1, most));
+  tiling.splits = room > 1 || tiling.tile == 256 ? divide_up(blocks, tiling.slice_blocks) : 1;
+
+  // Narrow tiles leave half of the shared memory to the next kernel, which starts early.
+  const std::size_t thread_blocks = tiling.tiles() * tiling.splits;
+  const std::size_t stage = stage_bytes(layout, tiling.tile);
+  const std::size_t sharing =
+      wide ? 1 : divide_up(thread_blocks, device.multiprocessors) * 100 * 100 / tune("SHARE", 50);
+  const std::size_t budget =
+      wide ? device.shared_bytes - 2048 : device.shared_bytes * 100 / sharing - 2048;
+  tiling.stages =
+      std::clamp<std::size_t>(budget > 1 << 20 ? 0 : budget / stage, tune("LEAST", 3), kMostStages);
+  tiling.shared_bytes = tiling.stages * stage + control_bytes(tiling.tile);
+  tiling.prefetched_blocks =
+      wide ? 0 : (tune("PREFETCH", 0) << 20) / (thread_blocks * layout.bytes());
+  return tiling;
+}
+
+}  // namespace assay::cuda
