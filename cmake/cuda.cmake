@@ -11,7 +11,8 @@ endif()
 set_source_files_properties(${folder}/no_runtime.cpp PROPERTIES HEADER_FILE_ONLY ON)
 
 find_package(CUDAToolkit 13.0 REQUIRED)
-target_link_libraries(assay_backend PRIVATE CUDA::cudart_static)
+list(TRANSFORM CUDAToolkit_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE includes)
+set_source_files_properties(${folder}/runtime.cpp PROPERTIES COMPILE_OPTIONS "${includes}")
 
 # As on the CPU, every fused multiply-add is written out.
 set(flags -std=c++20 --expt-relaxed-constexpr --fmad=false -lineinfo --compress-mode=size
@@ -50,4 +51,5 @@ set_source_files_properties(${embedded} PROPERTIES OBJECT_DEPENDS "${images}")
 # A library of its own, so that the backend's other files need not wait for nvcc.
 add_library(assay_kernels STATIC ${embedded})
 set_target_properties(assay_kernels PROPERTIES CXX_COMPILER_LAUNCHER "")
-target_link_libraries(assay_backend PRIVATE $<TARGET_FILE:assay_kernels>)
+target_link_libraries(assay_backend INTERFACE $<LINK_ONLY:assay_kernels>
+                                              $<LINK_ONLY:CUDA::cudart_static>)

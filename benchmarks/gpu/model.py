@@ -28,7 +28,7 @@ def bandwidth() -> float:
 
 
 def step_bytes(folder: Path, method: str) -> float:
-    """What decoding one token must read: the stored weights but for the embedding, and the cache."""
+    """What one token must read: the stored weights but for the embedding, and the cache."""
     command = [PROGRAMS / "assay", "check", "--json", "--model_dir", folder, "--quant_type", method]
     plan = json.loads(subprocess.check_output(list(map(str, command))))
     weights = sum(it["bytes"] for it in plan["matrices"] if "embed_tokens" not in it["name"])

@@ -1,4 +1,4 @@
-"""Programs that stay loaded and time one piece of work for each line, so that they can take turns."""
+"""Programs that stay loaded and time some work for each line, so that they can take turns."""
 
 import itertools
 import subprocess

@@ -143,7 +143,8 @@ class TileAttention {
     __builtin_assume(__isGlobal(head));
     const int last_slot = last_position_ - page * kSlots;
     Word scores[kSlots / 8][4]{};
-    ASSAY_UNROLL
+    // Codes with scales take too many registers to be loaded all at once.
+#pragma unroll(kCodes == kInt4 ? 1 : kWidth / 32)
     for (int part = 0; part < kWidth / 32; ++part) {
       // Queries are loaded for each page anew: there are no registers left to keep them in.
       const uint4 one = __ldca(queries_[0] + 4 * part);
