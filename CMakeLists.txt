@@ -1,6 +1,10 @@
 cmake_minimum_required(VERSION 4.4)
 project(assay VERSION 0.1.0 LANGUAGES CXX)
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "assay needs GCC 16 or later; ./dev installs it")
+endif()
+
 option(ASSAY_CUDA "Build the CUDA kernels" OFF)
 option(ASSAY_TESTS "Build the tests and benchmarks" ON)
 option(ASSAY_WERROR "Treat compiler warnings as errors" OFF)
@@ -26,12 +30,11 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(ASSAY_WERROR)
   add_compile_options(-Werror)
 endif()
+get_directory_property(ASSAY_COMMON_OPTIONS COMPILE_OPTIONS)
 if(ASSAY_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -Og -g1)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
-  # The same checks compile a third faster if undefined behaviour traps, without a message.
-  set(ASSAY_TERSE_SANITIZERS -fsanitize-trap=undefined)
 endif()
 
 include(cmake/dependencies.cmake)
@@ -41,19 +44,19 @@ assay_layer(base USES fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
             PRIVATE OpenSSL::Crypto PkgConfig::PCRE2 spdlog::spdlog)
 assay_layer(quant USES assay_base)
 assay_layer(text USES assay_base
-            PRIVATE assay_boost PkgConfig::UTF8PROC simdjson::simdjson)
+            PRIVATE Boost::headers PkgConfig::UTF8PROC simdjson::simdjson)
 assay_layer(checkpoint USES assay_quant PRIVATE CURL::libcurl spdlog::spdlog)
 assay_layer(backend USES assay_quant PRIVATE assay_simd)
-if(ASSAY_SANITIZE)  # Tracking the scope of each inlined vector takes minutes to compile.
+if(ASSAY_SANITIZE)  # Scopes of inlined vectors, and a message for each check, take minutes to compile.
   set_source_files_properties(src/backend/cpu/multiply.cpp PROPERTIES COMPILE_OPTIONS
-                              "-fno-sanitize-address-use-after-scope;${ASSAY_TERSE_SANITIZERS}")
+                              "-fno-sanitize-address-use-after-scope;-fsanitize-trap=undefined")
 endif()
 include(cmake/cuda.cmake)
 assay_layer(models USES assay_backend assay_checkpoint)
 assay_layer(plan USES assay_models PRIVATE yaml-cpp::yaml-cpp)
 assay_layer(engine USES assay_plan assay_text PRIVATE assay_simd)
-assay_layer(server USES assay_engine PRIVATE assay_boost spdlog::spdlog)
-assay_layer(measure USES assay_engine PRIVATE assay_boost assay_simd CURL::libcurl spdlog::spdlog)
+assay_layer(server USES assay_engine PRIVATE Boost::headers spdlog::spdlog)
+assay_layer(measure USES assay_engine PRIVATE Boost::headers assay_simd CURL::libcurl spdlog::spdlog)
 assay_layer(evidence USES assay_measure PRIVATE spdlog::spdlog)
 assay_embed(evidence schemas/evidence-v1.schema.json src/evidence/ascend.schema.json
             src/evidence/report.css)

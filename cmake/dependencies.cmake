@@ -1,4 +1,4 @@
-find_path(BOOST_INCLUDE_DIR boost/beast.hpp REQUIRED)  # The header-only package has no CMake file.
+find_package(Boost 1.91 CONFIG REQUIRED)
 find_package(CLI11 2.7 CONFIG REQUIRED)
 find_package(CURL 8 REQUIRED)
 find_package(fmt 12 CONFIG REQUIRED)
@@ -18,6 +18,3 @@ add_library(assay_simd INTERFACE)
 target_link_libraries(assay_simd INTERFACE hwy::hwy)
 target_compile_definitions(assay_simd INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")
-
-add_library(assay_boost INTERFACE)
-target_include_directories(assay_boost SYSTEM INTERFACE ${BOOST_INCLUDE_DIR})

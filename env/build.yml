@@ -13,7 +13,7 @@ dependencies:
   - nlohmann_json=3.12
   - simdjson=4.6
   - yaml-cpp=0.8
-  - libboost-headers=1.91
+  - libboost-devel=1.91
   - libcurl=8.23
   - openssl=3.6  # The newest that libcurl is built for.
   - pcre2=10.47

@@ -1,8 +1,11 @@
 find_package(GTest 1.17 CONFIG REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
 
-add_compile_options(-Og)  # Tests take far longer to optimize than to run.
-add_compile_options(${ASSAY_TERSE_SANITIZERS})
+# Tests take far longer to optimize or to instrument than to run. Their own code is compiled alike
+# with and without ASSAY_SANITIZE, so that ccache does it once.
+set(CMAKE_CXX_FLAGS_RELEASE "")
+set_directory_properties(PROPERTIES COMPILE_OPTIONS "${ASSAY_COMMON_OPTIONS};-Og"
+                                    COMPILE_DEFINITIONS _GLIBCXX_ASSERTIONS)
 
 # tests/<layer> becomes the executable <layer>_tests, and one CTest entry.
 function(assay_tests layer)
@@ -33,18 +36,21 @@ set(ASSAY_SAMPLES ${PROJECT_SOURCE_DIR}/../shared/samples CACHE PATH
 set_source_files_properties(models/stored_weights_test.cpp plan/configuration_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS ASSAY_SAMPLES="${ASSAY_SAMPLES}")
 assay_tests(engine assay_simd)
-assay_tests(server assay_boost)
-assay_tests(measure assay_boost)
+assay_tests(server Boost::headers)
+assay_tests(measure Boost::headers)
 assay_tests(evidence)
 target_compile_definitions(evidence_tests PRIVATE
                            ASSAY_STORED_EVIDENCE="${CMAKE_CURRENT_SOURCE_DIR}/evidence/stored")
-assay_tests(cli assay_boost)
-target_compile_definitions(cli_tests PRIVATE ASSAY_PROGRAM="$<TARGET_FILE:assay>")
+assay_tests(cli Boost::headers)
 add_dependencies(cli_tests assay)
 
 assay_unity(base_tests plan_tests server_tests measure_tests evidence_tests cli_tests)
 if(ASSAY_SANITIZE)
   return()  # No test of that build runs the rest.
+endif()
+
+if(ASSAY_CUDA)
+  add_subdirectory(emulator)
 endif()
 
 # Two types of one name in different layers would link, and then share each other's code.
@@ -55,7 +61,7 @@ list(TRANSFORM headers REPLACE ".+" "#include \"\\0\"\n")
 string(JOIN "" includes ${headers})
 file(CONFIGURE OUTPUT all_headers.cpp CONTENT "${includes}")
 add_library(all_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/all_headers.cpp)
-target_link_libraries(all_headers PRIVATE assay_cli assay_boost)
+target_link_libraries(all_headers PRIVATE assay_cli Boost::headers)
 
 assay_probe(chat_template assay_text)
 assay_probe(checkpoint assay_checkpoint spdlog::spdlog)

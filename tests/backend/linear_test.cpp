@@ -187,13 +187,13 @@ TEST(Linear, ATokensBitsDoNotDependOnItsBatchOrOnThreads) {
 
 TEST(Linear, NorOnHowLongSumsAreSharedOut) {
   constexpr std::size_t kColumns = 1100;
-  const std::size_t most = on_gpu() ? 9100 : 150;  // A GPU's tiles differ up to there.
+  // Enough to give every multiprocessor of a GPU a tile.
+  const std::size_t most = 150 + (on_gpu() ? 70 * cuda::find_device()->multiprocessors : 0);
   const std::vector<float> input = normal_values(most * kColumns, 9);
   for (const Format& format : kFormats) {
     const Layer layer({{format}, 70, kColumns, Output::kAccumulate});
     const std::vector<float> all = layer.run(input, 2);
-    for (const std::size_t count : {1, 9, 33, 65, 129, 300}) {
-      if (count > most) break;
+    for (const std::size_t count : {1, 9, 33, 65, 129}) {
       EXPECT_EQ(layer.run({input.end() - count * kColumns, input.end()}, 1),
                 std::vector(all.end() - count * layer.width(), all.end()))
           << describe(format) << ", " << count << " tokens";

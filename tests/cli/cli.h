@@ -31,7 +31,8 @@ class Cli : public ::testing::Test {
     const std::filesystem::path err = scratch_.path() / "err";
     const std::string line = fmt::format(
         "HF_HUB_OFFLINE=1 HF_HUB_CACHE={} '{}' <{} >{} 2>{} {}", scratch_.path().string(),
-        ASSAY_PROGRAM, scratch_.write("in", input).string(), out.string(), err.string(), arguments);
+        (std::filesystem::canonical("/proc/self/exe").parent_path() / "assay").string(),
+        scratch_.write("in", input).string(), out.string(), err.string(), arguments);
     const int status = std::system(line.c_str());  // NOLINT(bugprone-command-processor)
     return {WEXITSTATUS(status), std::string(MappedFile(out).text()),
             std::string(MappedFile(err).text())};

@@ -153,6 +153,8 @@ struct AttendArguments {
 
 inline constexpr int kTileQueries = 16;
 inline constexpr int kAttentionWarps = 4;
+inline constexpr unsigned kAttentionThreads = kAttentionWarps * kWarpThreads;
+inline constexpr unsigned kRowThreads = 1024;  ///< At most, for the kernels of rows.cu.
 
 }  // namespace assay::cuda
 

@@ -159,7 +159,8 @@ class CudaAttention final : public Attention {
                                    norms ? norms->query.epsilon : 0,
                                    norms ? norms->key.epsilon : 0,
                                    spec_.cache.format ? spec_.cache.format->group : 0};
-    queue_.add({store_kernel_, {static_cast<unsigned>(qkv.count), warps, 1}, kThreads}, arguments);
+    queue_.add({store_kernel_, {static_cast<unsigned>(qkv.count), warps, 1}, kAttentionThreads},
+               arguments);
   }
 
   void attend(const Heads& heads, const std::byte* turned, Rows output) {
@@ -184,7 +185,7 @@ class CudaAttention final : public Attention {
     const auto blocks = static_cast<unsigned>(divide_up(tiles * pieces, kAttentionWarps));
     queue_.add({.kernel = attend_kernel_,
                 .grid = {blocks, static_cast<unsigned>(heads.kv_heads), 1},
-                .threads = kThreads,
+                .threads = kAttentionThreads,
                 .prefers_l1 = pieces == 1},
                arguments);
     if (pieces == 1) return;
@@ -193,8 +194,6 @@ class CudaAttention final : public Attention {
                 static_cast<unsigned>(heads.width)},
                arguments);
   }
-
-  static constexpr unsigned kThreads = kAttentionWarps * kWarpThreads;
 
   AttentionSpec spec_;
   Queue& queue_;

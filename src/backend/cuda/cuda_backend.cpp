@@ -68,7 +68,7 @@ class CudaBackend final : public Backend {
 
  private:
   Launch launch(const std::string& kernel, std::size_t rows) {
-    return {queue_.device().kernel(kernel), {static_cast<unsigned>(rows), 1, 1}, 1024};
+    return {queue_.device().kernel(kernel), {static_cast<unsigned>(rows), 1, 1}, kRowThreads};
   }
 
   Queue queue_;

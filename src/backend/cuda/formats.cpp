@@ -11,7 +11,6 @@ namespace {
 
 using enum Element;
 
-constexpr std::size_t kWidestHead = 128;
 static_assert(kSlots == kPageTokens);
 
 bool is_plain_integer(const Coding& coding) {

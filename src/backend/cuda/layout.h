@@ -91,6 +91,7 @@ constexpr int control_bytes(int tokens) { return 16 * kMostStages + 4 * tokens; 
 // The cache holds a head of a token as *octets* of 8 dimensions, placed so that a warp loads 32
 // adjacent ones into the registers that attention's products want them in.
 inline constexpr int kOctet = 8;
+inline constexpr int kWidestHead = 128;
 inline constexpr int kSlots = 64;  ///< Tokens in a page.
 
 constexpr int key_octet(int width, int slot, int octet) {

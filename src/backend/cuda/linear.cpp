@@ -122,9 +122,7 @@ class Product {
                                     output.data,
                                     encoding_.transform,
                                     output.width};
-    Launch launch = launch_for_rows(device().kernel("look_up"), tokens.size());
-    launch.threads = std::min(launch.threads, 256U);
-    context_.queue.add(launch, arguments);
+    context_.queue.add(launch_for_rows(device().kernel("look_up"), tokens.size()), arguments);
   }
 
  private:
@@ -164,7 +162,8 @@ class Product {
     const std::size_t columns = std::size_t(weights_.blocks) * weights_.layout.columns();
     return {kernel,
             {static_cast<unsigned>(rows), 1, 1},
-            static_cast<unsigned>(std::min(round_up(columns / 8, kWarpThreads), 1024UZ)),
+            static_cast<unsigned>(
+                std::min(round_up(columns / 8, kWarpThreads), std::size_t{kRowThreads})),
             static_cast<unsigned>(encoder_shared_bytes(columns))};
   }
 

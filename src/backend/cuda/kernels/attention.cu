@@ -133,8 +133,7 @@ class TileAttention {
     const std::byte* head = head_in(page);
     ASSAY_UNROLL
     for (int line = 0; line < kHeadBytes; line += 128 * kWarpThreads) {
-      asm volatile(
-          "prefetch.global.L2 [%0];" ::"l"(head + min(line + 128 * lane(), kHeadBytes - 1)));
+      prefetch_line(head + min(line + 128 * lane(), kHeadBytes - 1));
     }
   }
 
@@ -267,10 +266,9 @@ ASSAY_INLINE void attend(const AttendArguments& a) {
 
 }  // namespace
 
-#define ASSAY_ATTEND(name, codes, width)                                           \
-  extern "C" __global__ void __launch_bounds__(kAttentionWarps* kWarpThreads)      \
-      attend_##name##_##width(const __grid_constant__ AttendArguments arguments) { \
-    attend<codes, width>(arguments);                                               \
+#define ASSAY_ATTEND(name, codes, width)                                      \
+  ASSAY_KERNEL(attend_##name##_##width, AttendArguments, kAttentionThreads) { \
+    attend<codes, width>(a);                                                  \
   }
 
 ASSAY_ATTEND(bfloat16, kBFloat16, 64)
@@ -283,7 +281,7 @@ ASSAY_ATTEND(int4, kInt4, 64)
 ASSAY_ATTEND(int4, kInt4, 128)
 
 /// A thread block has one head (y) of one row (x), and a thread one dimension.
-extern "C" __global__ void merge_pages(const __grid_constant__ AttendArguments a) {
+ASSAY_KERNEL(merge_pages, AttendArguments, kWidestHead) {
   release_next_kernel();
   await_last_kernel();
   const Heads& heads = a.heads;

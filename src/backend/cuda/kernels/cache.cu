@@ -81,8 +81,7 @@ ASSAY_INLINE void write_octet(const StoreArguments& a, const float* head, int oc
 
 }  // namespace
 
-extern "C" __global__ void __launch_bounds__(kAttentionWarps* kWarpThreads)
-    store_heads(const __grid_constant__ StoreArguments a) {
+ASSAY_KERNEL(store_heads, StoreArguments, kAttentionThreads) {
   __shared__ float staged[kAttentionWarps][2][kWidestHead];
   auto& [turned, value] = staged[threadIdx.x / kWarpThreads];
   const Heads& heads = a.heads;

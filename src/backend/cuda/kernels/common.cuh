@@ -8,14 +8,9 @@
 #include <type_traits>
 
 #include "backend/cuda/arguments.h"
-
-#define ASSAY_INLINE __device__ __forceinline__
-#define ASSAY_UNROLL _Pragma("unroll")
+#include "backend/cuda/kernels/ptx.cuh"
 
 namespace assay::cuda {
-
-using Word = std::uint32_t;
-using enum Element;
 
 inline constexpr Word kWholeWarp = 0xFFFFFFFF;
 
@@ -120,19 +115,6 @@ ASSAY_INLINE T over_block(T value, const OverWarp& over_warp) {
 
 ASSAY_INLINE Word block_max(Word value) {
   return over_block(value, [](Word it) { return __reduce_max_sync(kWholeWarp, it); });
-}
-
-/// sums (16 x 8) += left (16 rows) x right (8 columns), over 32 bytes of each, by one warp.
-template <Element kOperand>
-ASSAY_INLINE void multiply_add(Word* sums, const Word* left, Word right_low, Word right_high) {
-#define ASSAY_MMA(types)                                                                 \
-  asm("mma.sync.aligned." types " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
-      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])                       \
-      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right_low), "r"(right_high))
-  if constexpr (kOperand == kBFloat16) ASSAY_MMA("m16n8k16.row.col.f32.bf16.bf16.f32");
-  if constexpr (kOperand == kFloat16) ASSAY_MMA("m16n8k16.row.col.f32.f16.f16.f32");
-  if constexpr (kOperand == kInt8) ASSAY_MMA("m16n8k32.row.col.s32.s8.s8.s32");
-#undef ASSAY_MMA
 }
 
 }  // namespace assay::cuda

@@ -4,8 +4,6 @@
 
 namespace assay::cuda {
 
-inline constexpr int kWidestHead = 128;
-
 /// Where a key-value head of this layer lies in a page.
 ASSAY_INLINE int head_offset(const Heads& heads, int kv_head) {
   return (heads.layer * heads.kv_heads + kv_head) * heads.layout.bytes();

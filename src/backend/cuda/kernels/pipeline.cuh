@@ -25,94 +25,61 @@ class Pipeline {
  public:
   ASSAY_INLINE Pipeline(std::byte* control, int stages) : barriers_(shared_address(control)) {
     if (threadIdx.x < stages) {
-      asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(filled(threadIdx.x)));
-      asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(read(threadIdx.x)),
-                   "r"(blockDim.x / kWarpThreads));
-      asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+      start_barrier(filled(threadIdx.x), 1);
+      start_barrier(read(threadIdx.x), blockDim.x / kWarpThreads);
+      show_barriers_to_copies();
     }
     __syncthreads();
   }
 
   static ASSAY_INLINE bool copies() { return threadIdx.x == 0; }
+  static ASSAY_INLINE void prefetch(const void* from, int bytes) { prefetch_in_bulk(from, bytes); }
 
   ASSAY_INLINE void copy(int stage, std::byte* to, const void* from, int bytes) const {
-    asm volatile(
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
-            "r"(shared_address(to)),
-        "l"(from), "r"(bytes), "r"(filled(stage))
-        : "memory");
+    copy_in_bulk(shared_address(to), from, bytes, filled(stage));
   }
 
   /// Follows the last copy into a stage, with the bytes of them all.
-  ASSAY_INLINE void seal(int stage, int bytes) const {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(filled(stage)),
-                 "r"(bytes)
-                 : "memory");
-  }
+  ASSAY_INLINE void seal(int stage, int bytes) const { arrive_expecting(filled(stage), bytes); }
 
-  static ASSAY_INLINE void prefetch(const void* from, int bytes) {
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
-  }
-
-  ASSAY_INLINE void await_filled(Turn turn) const { await(filled(turn.stage), turn.lap); }
-  ASSAY_INLINE void await_read(Turn turn) const { await(read(turn.stage), turn.lap); }
+  ASSAY_INLINE void await_filled(Turn turn) const { await_phase(filled(turn.stage), turn.lap); }
+  ASSAY_INLINE void await_read(Turn turn) const { await_phase(read(turn.stage), turn.lap); }
 
   ASSAY_INLINE void mark_read(Turn turn) const {
     __syncwarp();
-    if (threadIdx.x % kWarpThreads != 0) return;
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(read(turn.stage)) : "memory");
+    if (threadIdx.x % kWarpThreads == 0) arrive(read(turn.stage));
   }
 
  private:
   ASSAY_INLINE Word filled(int stage) const { return barriers_ + 16 * stage; }
   ASSAY_INLINE Word read(int stage) const { return filled(stage) + 8; }
 
-  static ASSAY_INLINE void await(Word barrier, Word lap) {
-    asm volatile(
-        "{.reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;"
-        "@!done bra again;}" ::"r"(barrier),
-        "r"(lap)
-        : "memory");
-  }
-
   Word barriers_;
 };
 
 #else
 
-/// Every thread copies. The barrier that finds a stage filled also finds the one before it read.
+/// Every thread copies. The wait that finds a stage filled also finds the one before it read.
 class Pipeline {
  public:
   ASSAY_INLINE Pipeline(std::byte* control, int stages) : barriers_(shared_address(control)) {
-    if (threadIdx.x < stages) {
-      asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(filled(threadIdx.x)),
-                   "r"(blockDim.x));
-    }
+    if (threadIdx.x < stages) start_barrier(filled(threadIdx.x), blockDim.x);
     __syncthreads();
   }
 
   static ASSAY_INLINE bool copies() { return true; }
+  static ASSAY_INLINE void prefetch(const void* /*from*/, int /*bytes*/) {}
 
   ASSAY_INLINE void copy(int /*stage*/, std::byte* to, const void* from, int bytes) const {
     for (int i = 16 * threadIdx.x; i < bytes; i += 16 * blockDim.x) {
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to + i)),
-                   "l"(static_cast<const std::byte*>(from) + i)
-                   : "memory");
+      copy_16_bytes(shared_address(to + i), static_cast<const std::byte*>(from) + i);
     }
   }
 
-  ASSAY_INLINE void seal(int stage, int /*bytes*/) const {
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(filled(stage)) : "memory");
-  }
-
-  static ASSAY_INLINE void prefetch(const void* /*from*/, int /*bytes*/) {}
+  ASSAY_INLINE void seal(int stage, int /*bytes*/) const { arrive_after_copies(filled(stage)); }
 
   ASSAY_INLINE void await_filled(Turn turn) const {
-    asm volatile(
-        "{.reg .pred done; again: mbarrier.test_wait.parity.shared.b64 done, [%0], %1;"
-        "@!done bra again;}" ::"r"(filled(turn.stage)),
-        "r"(turn.lap)
-        : "memory");
+    await_phase(filled(turn.stage), turn.lap);
     __syncthreads();
   }
 

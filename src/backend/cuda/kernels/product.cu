@@ -243,11 +243,10 @@ class Product {
 
 }  // namespace
 
-#define ASSAY_PRODUCT(name, operand, widens, tokens)                                   \
-  extern "C" __global__ void __launch_bounds__(panels_in_tile(tokens) * kPanelThreads) \
-      product_##name##_##tokens(const __grid_constant__ ProductArguments arguments) {  \
-    extern __shared__ __align__(1024) std::byte shared[];                              \
-    Product<operand, widens, tokens>(arguments, shared).run();                         \
+#define ASSAY_PRODUCT(name, operand, widens, tokens)             \
+  ASSAY_KERNEL(product_##name##_##tokens, ProductArguments,      \
+               panels_in_tile(tokens) * kPanelThreads) {         \
+    Product<operand, widens, tokens>(a, dynamic_shared()).run(); \
   }
 #define ASSAY_PRODUCTS(tokens)                             \
   ASSAY_PRODUCT(bfloat16, kBFloat16, false, tokens)        \

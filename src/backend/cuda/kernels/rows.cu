@@ -247,19 +247,17 @@ ASSAY_INLINE void unpack_row(const Weights& weights, int row, float* values) {
 
 }  // namespace
 
-extern __shared__ __align__(16) float shared_row[];
-
-extern "C" __global__ void __launch_bounds__(1024)
-    encode(const __grid_constant__ EncodeArguments arguments) {
+ASSAY_KERNEL(encode, EncodeArguments, kRowThreads) {
   release_next_kernel();
-  Encoder encoder(arguments, shared_row);
+  Encoder encoder(a, reinterpret_cast<float*>(dynamic_shared()));
   await_last_kernel();
   encoder.run();
 }
 
-extern "C" __global__ void look_up(const __grid_constant__ LookUpArguments a) {
+ASSAY_KERNEL(look_up, LookUpArguments, kRowThreads) {
   release_next_kernel();
   await_last_kernel();
+  auto* shared_row = reinterpret_cast<float*>(dynamic_shared());
   const int row = a.tokens[blockIdx.x];
   const Element operand = a.weights.layout.operand;
   if (operand == kBFloat16) unpack_row<kBFloat16>(a.weights, row, shared_row);
@@ -276,14 +274,14 @@ extern "C" __global__ void look_up(const __grid_constant__ LookUpArguments a) {
   }
 }
 
-extern "C" __global__ void gather(GatherArguments a) {
+ASSAY_KERNEL(gather, GatherArguments, kRowThreads) {
   release_next_kernel();
   await_last_kernel();
   const float* from = a.from + a.rows[blockIdx.x] * a.width;
   for (int i = threadIdx.x; i < a.width; i += blockDim.x) a.to[blockIdx.x * a.width + i] = from[i];
 }
 
-extern "C" __global__ void __launch_bounds__(1024) find_largest(LargestArguments a) {
+ASSAY_KERNEL(find_largest, LargestArguments, kRowThreads) {
   release_next_kernel();
   await_last_kernel();
   const float* row = a.rows + blockIdx.x * a.width;
@@ -303,7 +301,7 @@ extern "C" __global__ void __launch_bounds__(1024) find_largest(LargestArguments
   if (threadIdx.x == 0) a.indices[blockIdx.x] = finite ? static_cast<int>(first) : -1;
 }
 
-extern "C" __global__ void copy(CopyArguments a) {
+ASSAY_KERNEL(copy, CopyArguments, kRowThreads) {
   release_next_kernel();
   await_last_kernel();
   const std::size_t i = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x;
