@@ -64,7 +64,12 @@ def main(folder: Path) -> None:
     for peer in peers.values():
         peer.answer()
     print_table(
-        ["Method", "Roofline", *(f"Decode, {it}" for it in SEQUENCES), "Prefill"],
+        [
+            "Method",
+            "Roofline",
+            *(f"Decode, {it}: assay / bfloat16 peer" for it in SEQUENCES),
+            "Prefill",
+        ],
         (measure(folder, method, peers, limit) for method in METHODS),
     )
     for peer in peers.values():

@@ -18,8 +18,37 @@ stage_sanitize() {
   done
 }
 
+stage_commands() {
+  folder=$(mktemp -d)
+  trap 'jobs -p | xargs -r kill; rm -r "$folder"' EXIT
+  local model=(--hardware_platform cuda --model_dir "$folder/model")
+  python3 random_model.py "$folder/model" 1
+  bin/assay compare "${model[@]}" --quant_type q8 --output "$folder/out"
+  bin/assay validate-evidence --file "$folder/out/q8.evidence.json" --replay \
+    --model_dir "$folder/model" | grep '"valid": true'
+  bin/assay serve "${model[@]}" --quant_type fp8w8a8 --port 8123 2>"$folder/log" &
+  until grep listening "$folder/log"; do
+    kill -0 $!
+    sleep 0.2
+  done
+  bin/assay bench serve --base-url http://127.0.0.1:8123 --tokenizer "$folder/model" \
+    --dataset-name random --num-prompts 64 --random-input-len 128 --random-output-len 32 --ignore-eos
+}
+
 stage_products() { python3 products.py; }
 stage_model() { python3 model.py; }
 
-(($#)) || set -- test sanitize products model
-for stage; do "stage_$stage"; done
+# A stage that fails does not keep the others from running.
+(($#)) || set -- test commands products model sanitize
+set +e
+failed=()
+for stage; do
+  (
+    set -e
+    "stage_$stage"
+  )
+  status=$?
+  ((status == 0)) || failed+=("$stage")
+done
+((${#failed[@]} == 0)) || echo "error: failed: ${failed[*]}" >&2
+exit ${#failed[@]}

@@ -31,7 +31,8 @@ Hardware hardware_of(Platform platform) {
     return {processor_name(), std::string(cpu::selected_isa()), available_memory()};
   }
   const cuda::DeviceInfo& device = cuda::find_device().value();
-  return {device.name, fmt::format("sm_{}", device.capability), device.memory_bytes};
+  return {device.name, fmt::format("sm_{}+{}", device.capability, cpu::selected_isa()),
+          device.memory_bytes};
 }
 
 std::size_t resident_bytes(Platform platform, const Format& format, std::size_t rows,

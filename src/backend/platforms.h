@@ -21,7 +21,7 @@ std::optional<std::string> unavailable(Platform platform);
 /// What a model runs on.
 struct Hardware {
   std::string processor;
-  std::string isa;
+  std::string isa;  ///< Such as "avx2", or "sm_90+avx2": the host sums up a GPU's logits.
   std::size_t memory_bytes = 0;
 };
 

@@ -76,8 +76,7 @@ class Compare final : public Command {
     std::map<std::string, double> limits;
     faults.attempt([&] { limits = choose_limits(); });
 
-    const ModelOptions& shared = model_.options();
-    const ModelOptions plain{.model_dir = shared.model_dir, .cache_tokens = shared.cache_tokens};
+    const ModelOptions plain = model_.options().baseline();
     std::optional<Comparison> comparison;
     faults.attempt([&] {
       comparison.emplace(Entrant{kBaselineProfile, plain, preflight(plain, ChatUse::kOptional)});

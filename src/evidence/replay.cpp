@@ -22,10 +22,10 @@ ModelOptions options_of(const Evidence& evidence, const std::string& model_dir) 
 void select_hardware(const Json& hardware) {
   const Platform platform = parse_platform(hardware["platform"].get<std::string>());
   const std::string isa = hardware["isa"];
-  if (platform == Platform::kCpu) return cpu::select_isa(isa);
   if (const auto why = unavailable(platform)) refuse("{}: {}", in_quotes(isa), *why);
+  cpu::select_isa(isa.substr(isa.find('+') + 1));
   if (const std::string own = hardware_of(platform).isa; own != isa) {
-    refuse("that is {}, and this GPU's is {}", in_quotes(isa), own);
+    refuse("that is {}, and this machine's is {}", in_quotes(isa), own);
   }
 }
 

@@ -247,10 +247,11 @@ std::string report_page(All all) {
                   "A budget passes if the whole 95% interval is within it, and fails if none of it "
                   "is. Whiskers show those intervals. The baseline's KL is 0.",
                   Html("{}{}{}", trade_offs(all), budget_checks(all), divergence_tails(all)));
-  body += section("Speed and memory",
-                  "Every request of the recorded runs. A speedup is to the baseline runs that took "
-                  "turns with the candidate's. Memory is the process's, holding that model alone.",
-                  speed(all));
+  body += section(
+      "Speed and memory",
+      "Every request of the recorded runs. A speedup is to the baseline runs that took "
+      "turns with the candidate's. Memory is the process's or the GPU's, holding that model alone.",
+      speed(all));
   body += section("Plans", "A cell for each matrix, with the first layer on the left.", plans);
   body += section("Flipped answers", "GSM8K questions that only one of the two got right.", flips);
   body += section("Changed texts", "Greedy replies, marked from where they part.", texts);

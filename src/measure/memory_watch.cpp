@@ -25,7 +25,10 @@ std::size_t resident_bytes() {
 MemoryWatch::MemoryWatch(Platform platform) : platform_(platform) {
   // Left to adapt, this lets threads' heaps keep tens of megabytes from one model to the next.
   mallopt(M_TRIM_THRESHOLD, 1 << 20);
-  if (settle() == 0) fail("cannot read this process's memory from /proc/self/statm");
+  if (settle() == 0) {
+    fail("cannot read how much memory is in use from {}",
+         platform == Platform::kCuda ? "the GPU" : "/proc/self/statm");
+  }
   watcher_ = std::jthread([this](const std::stop_token& stop) {
     for (; !stop.stop_requested(); look())
       std::this_thread::sleep_for(std::chrono::milliseconds(1));

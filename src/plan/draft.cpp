@@ -54,8 +54,9 @@ void check_memory(const Plan& plan, Faults& faults) {
   if (plan.resident_bytes() > *plan.machine_bytes()) {
     faults.add(
         "--model_dir: the weights ({}) do not fit in {}; choose a smaller or more quantized "
-        "model, or a larger machine",
-        describe_bytes(plan.resident_bytes()), memory);
+        "model, or a larger {}",
+        describe_bytes(plan.resident_bytes()), memory,
+        plan.platform() == Platform::kCpu ? "machine" : "share or GPU");
   } else {
     faults.add(
         "--max_total_token_num: the weights ({}) and a cache of {} tokens ({}) do not fit in {}; "

@@ -27,6 +27,15 @@ struct ModelOptions {
   std::optional<int> cache_tokens;  ///< Unset: by the memory that the weights leave.
   std::optional<double> mem_fraction;
   bool disable_cudagraph = false;
+
+  /// The model as it is stored, on the same hardware.
+  ModelOptions baseline() const {
+    return {.model_dir = model_dir,
+            .hardware_platform = hardware_platform,
+            .cache_tokens = cache_tokens,
+            .mem_fraction = mem_fraction,
+            .disable_cudagraph = disable_cudagraph};
+  }
 };
 
 }  // namespace assay

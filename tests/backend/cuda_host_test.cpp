@@ -163,6 +163,8 @@ class IdleDevice final : public Device {
  public:
   int captures = 0;
   int replays = 0;
+  int copies = 0;
+  bool fails = false;
 
   const DeviceInfo& info() const override { return kHopper; }
   const void* kernel(const std::string& name) override { return &*names_.insert(name).first; }
@@ -176,7 +178,10 @@ class IdleDevice final : public Device {
     std::memcpy(to, from, bytes);
   }
 
-  void launch(std::span<const Launch> launches) override { pending_.append_range(launches); }
+  void launch(std::span<const Launch> launches) override {
+    if (fails) fail("out of memory");
+    pending_.append_range(launches);
+  }
   std::function<void()> capture(std::span<const Launch> launches) override {
     ++captures;
     return [this, own = std::vector(std::from_range, launches)] {
@@ -190,6 +195,7 @@ class IdleDevice final : public Device {
       if (it.kernel != kernel("copy")) continue;
       const auto [from, to, pieces] = read<CopyArguments>(it.arguments.data());
       std::memcpy(to, from, 16 * pieces);
+      ++copies;
     }
   }
 
@@ -227,6 +233,29 @@ TEST(CudaQueue, UploadsKeepTheirValuesUntilTheyRun) {
   }
   queue.finish();
   for (int i = 0; i < 40; ++i) EXPECT_EQ(to[(i + 1) * kCount - 1], i);
+}
+
+TEST(CudaQueue, UploadsThatAFailedLaunchDroppedAreMadeAgain) {
+  auto owned = std::make_unique<IdleDevice>();
+  IdleDevice& device = *owned;
+  WorkerPool pool(1);
+  const auto backend = make_backend(std::move(owned), pool, /*graphs=*/false);
+  const auto attention = backend->load(AttentionSpec{{1, 1, 1, 2}, {1}, {}, {1}});
+  const auto copies_in_step = [&](int position) {
+    const std::array<PageId, 1> pages{0};
+    device.copies = 0;
+    attention->apply(0, {{}, {{position, 1, 1, pages}}}, {nullptr, 1, 6}, Attention::Queries::kAll,
+                     {});
+    backend->submit();
+    device.wait();
+    return device.copies;
+  };
+  EXPECT_EQ(copies_in_step(0), 4);
+  EXPECT_EQ(copies_in_step(0), 0);
+  device.fails = true;
+  EXPECT_THROW(copies_in_step(1), std::runtime_error);
+  device.fails = false;
+  EXPECT_EQ(copies_in_step(1), 4);
 }
 
 TEST(CrossCheck, PassesARightBackendAndStopsOneWhoseKernelsAreWrong) {

@@ -226,6 +226,7 @@ TEST_F(Configuration, AGpuIsRefusedWhatItsKernelsCannotRun) {
               says("--llm_kv_quant_group_size", "multiple of 8"));
   EXPECT_THAT(on_model({.mem_fraction = 0.5, .disable_cudagraph = true}).errors,
               ElementsAre(has("--mem_fraction", "cuda"), has("--disable_cudagraph", "cuda")));
+  EXPECT_EQ(ModelOptions{.hardware_platform = "cuda"}.baseline().hardware_platform, "cuda");
   if (!unavailable(Platform::kCuda)) return;
   EXPECT_THAT([&] { plan_of({.hardware_platform = "cuda"}); },
               refused_with("--hardware_platform cuda", "Use cpu"));

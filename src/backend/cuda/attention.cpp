@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "backend/cuda/arguments.h"
 #include "backend/cuda/formats.h"
@@ -50,13 +51,14 @@ class Pages {
 template <class T>
 class Table {
  public:
-  explicit Table(Queue& queue) : memory_(queue) {}
+  explicit Table(Queue& queue) : queue_(queue), memory_(queue) {}
 
   std::vector<T> values;
 
   const T* on_device() {
     const auto bytes = std::as_bytes(std::span(values));
-    if (!std::ranges::equal(bytes, held_)) {
+    if (std::exchange(failures_, queue_.failures()) != queue_.failures() ||
+        !std::ranges::equal(bytes, held_)) {
       held_.clear();  // In case the upload fails.
       address_ = memory_.hold<T>(values);
       held_.assign_range(bytes);
@@ -65,6 +67,8 @@ class Table {
   }
 
  private:
+  const Queue& queue_;
+  int failures_ = 0;
   Scratch memory_;
   std::vector<std::byte> held_;
   const T* address_ = nullptr;

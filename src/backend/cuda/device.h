@@ -64,7 +64,7 @@ const std::expected<DeviceInfo, std::string>& find_device();
 /// Needs a device that was found.
 std::unique_ptr<Device> open_device();
 
-/// In use on that device, by any process.
+/// In use on that device, by any process. 0 if it has failed.
 std::size_t used_bytes();
 
 }  // namespace assay::cuda

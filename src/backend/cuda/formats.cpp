@@ -67,7 +67,8 @@ std::size_t cache_page_bytes(const AttentionShape& shape, std::optional<CacheFor
 std::optional<std::string> objection(const Format& format, std::size_t columns,
                                      const DeviceInfo& device) {
   if (format.activations.element == kFloat32) {
-    return "tensor cores multiply no float32; add --data_type bf16 or fp16";
+    return "tensor cores multiply no float32; add --data_type bf16 or fp16, or use cpu where the "
+           "model is a baseline";
   }
   if (encoder_shared_bytes(round_up(columns, kBlockBytes)) > std::size_t(device.shared_bytes)) {
     return fmt::format("a row of {} inputs does not fit in the shared memory of {}; use cpu",

@@ -159,11 +159,11 @@ class Product {
 
   /// The number of threads sets the order of a norm's sum, so it follows from the width alone.
   Launch launch_for_rows(const void* kernel, std::size_t rows) const {
+    constexpr std::size_t kMostThreads = 512;  // More would need a multiprocessor to themselves.
     const std::size_t columns = std::size_t(weights_.blocks) * weights_.layout.columns();
     return {kernel,
             {static_cast<unsigned>(rows), 1, 1},
-            static_cast<unsigned>(
-                std::min(round_up(columns / 8, kWarpThreads), std::size_t{kRowThreads})),
+            static_cast<unsigned>(std::min(round_up(columns / 8, kWarpThreads), kMostThreads)),
             static_cast<unsigned>(encoder_shared_bytes(columns))};
   }
 

@@ -47,11 +47,20 @@ void Queue::upload(void* to, std::span<const std::byte> from) {
 void Queue::submit() {
   const std::vector<Launch> launches = std::exchange(launches_, {});
   launches_.reserve(launches.size());
+  try {
+    run(launches);
+  } catch (...) {
+    ++failures_;
+    throw;
+  }
+}
+
+void Queue::run(std::span<const Launch> launches) {
   if (!uses_graphs_ || launches.size() < kLeastGraphLaunches) return device_->launch(launches);
 
   if (graphs_.size() >= kMostGraphs) graphs_.clear();
-  const auto [graph, is_new] = graphs_.try_emplace(std::string(
-      reinterpret_cast<const char*>(launches.data()), std::span(launches).size_bytes()));
+  const auto [graph, is_new] = graphs_.try_emplace(
+      std::string(reinterpret_cast<const char*>(launches.data()), launches.size_bytes()));
   if (is_new) return device_->launch(launches);
   if (!graph->second) graph->second = device_->capture(launches);
   graph->second();

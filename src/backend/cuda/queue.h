@@ -31,6 +31,8 @@ class Queue {
   static std::size_t upload_bytes(std::size_t bytes);
 
   void submit();
+  /// How often submit() has failed, and so dropped launches and uploads.
+  int failures() const { return failures_; }
   /// Submits, and waits.
   void finish();
 
@@ -38,6 +40,8 @@ class Queue {
   Memory keep(std::span<const std::byte> bytes);
 
  private:
+  void run(std::span<const Launch> launches);
+
   std::unique_ptr<Device> device_;
   bool uses_graphs_;
   const void* copy_kernel_;
@@ -47,6 +51,7 @@ class Queue {
   Memory staging_{nullptr, nullptr};
   std::size_t staging_bytes_ = 0;
   std::size_t staged_bytes_ = 0;
+  int failures_ = 0;
 };
 
 /// Memory that is reused and never shrinks. Its contents are lost when it grows.

@@ -34,7 +34,10 @@ const void* find_kernel(const std::string& name) {
   }();
   for (cudaLibrary_t library : libraries) {
     cudaKernel_t kernel = nullptr;
-    if (cudaLibraryGetKernel(&kernel, library, name.c_str()) == cudaSuccess) return kernel;
+    const cudaError_t status = cudaLibraryGetKernel(&kernel, library, name.c_str());
+    if (status == cudaErrorSymbolNotFound) continue;
+    check(status);
+    return kernel;
   }
   return nullptr;
 }
@@ -73,16 +76,15 @@ class RuntimeDevice final : public Device {
   const DeviceInfo& info() const override { return *find_device(); }
 
   const void* kernel(const std::string& name) override {
-    const void*& known = kernels_[name];
-    if (known) return known;
-    known = find_kernel(name);
+    if (kernels_.contains(name)) return kernels_[name];
+    const void* known = find_kernel(name);
     if (!known) fail("CUDA: this build has no kernel {} for {}", name, info().name);
     cudaFuncAttributes attributes{};
     check(cudaFuncGetAttributes(&attributes, known));
     const auto spare = info().shared_bytes + kStaticSharedBytes - attributes.sharedSizeBytes;
     check(cudaFuncSetAttribute(known, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                static_cast<int>(spare)));
-    return known;
+    return kernels_[name] = known;
   }
 
   Memory allocate(std::size_t bytes) override {
@@ -108,7 +110,27 @@ class RuntimeDevice final : public Device {
     wait();
   }
 
-  void launch(std::span<const Launch> launches) override {
+  void launch(std::span<const Launch> launches) override { check(try_launch(launches)); }
+
+  std::function<void()> capture(std::span<const Launch> launches) override {
+    check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeRelaxed));
+    const cudaError_t launched = try_launch(launches);
+    cudaGraph_t graph = nullptr;
+    const cudaError_t ended = cudaStreamEndCapture(stream_, &graph);
+    const std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)> owner(graph, cudaGraphDestroy);
+    check(launched);
+    check(ended);
+    cudaGraphExec_t ready = nullptr;
+    check(cudaGraphInstantiate(&ready, graph));
+    return [this, own = std::shared_ptr<CUgraphExec_st>(ready, cudaGraphExecDestroy)] {
+      check(cudaGraphLaunch(own.get(), stream_));
+    };
+  }
+
+  void wait() override { check(cudaStreamSynchronize(stream_)); }
+
+ private:
+  cudaError_t try_launch(std::span<const Launch> launches) const {
     static const bool pdl = !getenv("NO_PDL");  // TUNE
     for (const Launch& launch : launches) {
       // Kernels can share a multiprocessor only if they divide its L1 cache alike.
@@ -125,26 +147,12 @@ class RuntimeDevice final : public Device {
                                       attributes.data(),
                                       pdl && info().capability >= 90 ? 2U : 1U};
       void* arguments = const_cast<std::byte*>(launch.arguments.data());
-      check(cudaLaunchKernelExC(&config, launch.kernel, &arguments));
+      const cudaError_t status = cudaLaunchKernelExC(&config, launch.kernel, &arguments);
+      if (status != cudaSuccess) return status;
     }
+    return cudaSuccess;
   }
 
-  std::function<void()> capture(std::span<const Launch> launches) override {
-    cudaGraph_t graph = nullptr;
-    check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeRelaxed));
-    launch(launches);
-    check(cudaStreamEndCapture(stream_, &graph));
-    const std::shared_ptr<CUgraph_st> owner(graph, cudaGraphDestroy);
-    cudaGraphExec_t ready = nullptr;
-    check(cudaGraphInstantiate(&ready, graph));
-    return [this, own = std::shared_ptr<CUgraphExec_st>(ready, cudaGraphExecDestroy)] {
-      check(cudaGraphLaunch(own.get(), stream_));
-    };
-  }
-
-  void wait() override { check(cudaStreamSynchronize(stream_)); }
-
- private:
   cudaStream_t stream_ = nullptr;
   std::map<std::string, const void*> kernels_;
 };
@@ -166,7 +174,7 @@ std::unique_ptr<Device> open_device() {
 std::size_t used_bytes() {
   std::size_t free = 0;
   std::size_t total = 0;
-  check(cudaMemGetInfo(&free, &total));
+  cudaMemGetInfo(&free, &total);  // If the device has failed, the work on it says so.
   return total - free;
 }
 

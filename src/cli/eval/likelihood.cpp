@@ -109,13 +109,12 @@ class Kl final : public Command {
 
  private:
   Preflight inspect_baseline(const Preflight& candidate) const {
-    const ModelOptions& options = model_.options();
+    ModelOptions options = model_.options().baseline();
+    if (baseline_dir_) options.model_dir = baseline_dir_;
     std::optional<Preflight> baseline;
     Faults faults;
     faults.attempt(baseline_dir_ ? "--baseline_dir" : "without --baseline_dir", [&] {
-      baseline = preflight({.model_dir = baseline_dir_ ? baseline_dir_ : options.model_dir,
-                            .cache_tokens = options.cache_tokens},
-                           ChatUse::kOptional);
+      baseline = preflight(options, ChatUse::kOptional);
       require_baseline(*baseline, candidate);
     });
     faults.refuse_if_any();
