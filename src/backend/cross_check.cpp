@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
+#include <ranges>
 #include <set>
 #include <string>
 #include <utility>
@@ -49,19 +50,23 @@ LinearSpec top_of(const LinearSpec& spec) {
   for (const auto& [whole, bias] : spec.parts) {
     const std::size_t rows = std::min(whole.rows, kRows);
     const std::span codes(whole.row(0).data(), rows * whole.row_bytes());
+    const auto first = [](const auto& values, std::size_t count) {
+      return std::vector(std::from_range, values | std::views::take(count));
+    };
+    const std::size_t blocks = whole.first_block(rows - 1) + whole.blocks_in_row();
     top.parts.push_back({{whole.format,
                           rows,
                           whole.columns,
                           {},
                           codes,
-                          whole.scales,
-                          whole.zero_points,
+                          first(whole.scales, blocks),
+                          first(whole.zero_points, blocks),
                           whole.outer_scale,
                           whole.input,
                           whole.column_order,
-                          whole.grids,
+                          first(whole.grids, whole.grids.size() / whole.rows * rows),
                           whole.rotation},
-                         {bias.begin(), bias.begin() + std::min(bias.size(), rows)}});
+                         first(bias, rows)});
   }
   return top;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/cpu/packed_matrix.h"
+#include "backend/cross_check.h"
 #include "backend/cuda/formats.h"
 #include "backend/formats.h"
 #include "backend/host_calls.h"
@@ -230,6 +231,17 @@ TEST(Linear, LookUpGivesTheWeightsBack) {
             << describe(format);
       });
     }
+  }
+}
+
+TEST(Linear, PassesTheStartUpCheckWithMoreRowsThanItTakes) {
+  constexpr std::size_t kColumns = 64;
+  const auto rotation = std::make_shared<Rotation>(normal_values(kColumns, 2, 0.1F, 1));
+  WorkerPool pool(2);
+  for (const Format& format : kFormats) {
+    const LinearSpec spec{.parts = {{random_matrix(format, 450, kColumns, 1, rotation)}}};
+    EXPECT_NO_THROW(
+        cross_checked(tested_backend(pool), make_backend(Platform::kCpu, pool))->load(spec));
   }
 }
 
