@@ -58,6 +58,10 @@ class Methods final : public Command {
       if (!method.aliases.empty()) rows.push_back({"", "", "", "also " + joined(method.aliases)});
     }
     print_table(rows);
+    if (platform_.value_or(Platform::kCuda) == Platform::kCuda && has_kernels(Platform::kCuda)) {
+      fmt::print(
+          "\nThe cuda kernels pass their tests in an emulator, but have never run on a GPU.\n");
+    }
   }
 
   std::optional<Platform> platform_;

@@ -97,12 +97,11 @@ struct ProductArguments {
   float* output;
   void* partials;      ///< For a launch that gives each slice a thread block of its own.
   unsigned* arrivals;  ///< For each tile. Zero between launches.
-  int output_width;
+  std::size_t output_width;
   int tokens;
   Store store;
   int slice_blocks;  ///< Sums start anew after this many blocks, and are then added in order.
   int stages;
-  int prefetched_blocks;  ///< Beyond the stages, into L2, while the last kernel is still running.
 };
 
 struct NewToken {

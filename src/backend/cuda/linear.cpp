@@ -101,12 +101,11 @@ class Product {
                                    output.data + first_column_,
                                    context_.partials.reserve(tiling.partial_bytes()),
                                    context_.arrivals.reserve<unsigned>(tiling.tiles()),
-                                   static_cast<int>(output.width),
+                                   output.width,
                                    static_cast<int>(input.count),
                                    store_,
                                    tiling.slice_blocks,
-                                   tiling.stages,
-                                   tiling.prefetched_blocks};
+                                   tiling.stages};
     context_.queue.add({product_kernel(tiling.tile),
                         {tiling.token_tiles, tiling.row_tiles, tiling.splits},
                         tiling.threads(),

@@ -131,7 +131,6 @@ class RuntimeDevice final : public Device {
 
  private:
   cudaError_t try_launch(std::span<const Launch> launches) const {
-    static const bool pdl = !getenv("NO_PDL");  // TUNE
     for (const Launch& launch : launches) {
       // Kernels can share a multiprocessor only if they divide its L1 cache alike.
       std::array<cudaLaunchAttribute, 2> attributes{};
@@ -145,7 +144,7 @@ class RuntimeDevice final : public Device {
                                       launch.shared_bytes,
                                       stream_,
                                       attributes.data(),
-                                      pdl && info().capability >= 90 ? 2U : 1U};
+                                      info().capability >= 90 ? 2U : 1U};
       void* arguments = const_cast<std::byte*>(launch.arguments.data());
       const cudaError_t status = cudaLaunchKernelExC(&config, launch.kernel, &arguments);
       if (status != cudaSuccess) return status;

@@ -1,27 +1,19 @@
 #include "backend/cuda/tiling.h"
 
 #include <algorithm>
-#include <cstdlib>  // TUNE
 
 #include "base/arithmetic.h"
 
 namespace assay::cuda {
 namespace {
 
-std::size_t tune(const char* name, std::size_t usual) {  // TUNE
-  const char* text = getenv(name);
-  return text ? atoi(text) : usual;
-}
-
 constexpr std::size_t kMostSlices = 8;
 constexpr std::size_t kLeastSliceBlocks = 4;
 constexpr std::size_t kLongSlice = 96;
+constexpr int kOverheadBytes = 2048;  // Of shared memory, for each thread block.
 
 /// A few tokens are bound by memory, and it takes this many thread blocks to keep that busy.
-std::size_t wanted_thread_blocks(const BlockLayout& layout) {
-  if (layout.widens()) return tune("WIDENED", 512);
-  return bits_of(layout.operand) == 16 ? tune("PLAIN16", 128) : tune("PLAIN8", 128);
-}
+std::size_t wanted_thread_blocks(const BlockLayout& layout) { return layout.widens() ? 512 : 128; }
 
 std::size_t blocks_in_slice(std::size_t blocks, std::size_t wanted_slices) {
   const std::size_t most = std::clamp(blocks / kLeastSliceBlocks, 1UZ, kMostSlices);
@@ -38,7 +30,7 @@ int tile_for(const BlockLayout& layout, std::size_t tokens, bool has_short_slice
       layout.operand == Element::kInt8 ||
       (layout.operand != Element::kFloat8 && !layout.widens() && !has_short_slices);
   const bool fills_it = round_up(tokens, 128) % 256 == 0 || tokens > 1024;
-  return has_widest && fills_it && tune("WIDEST", 1) ? 256 : 128;
+  return has_widest && fills_it ? 256 : 128;
 }
 
 }  // namespace
@@ -59,17 +51,12 @@ Tiling tile_product(const BlockLayout& layout, std::size_t panels, std::size_t b
   tiling.splits = room > 1 || tiling.tile == 256 ? divide_up(blocks, tiling.slice_blocks) : 1;
 
   // Narrow tiles leave half of the shared memory to the next kernel, which starts early.
-  const std::size_t thread_blocks = tiling.tiles() * tiling.splits;
-  const std::size_t stage = stage_bytes(layout, tiling.tile);
-  const std::size_t sharing =
-      wide ? 1 : divide_up(thread_blocks, device.multiprocessors) * 100 * 100 / tune("SHARE", 50);
-  const std::size_t budget =
-      wide ? device.shared_bytes - 2048 : device.shared_bytes * 100 / sharing - 2048;
+  const int sharing =
+      wide ? 1 : 2 * divide_up(tiling.tiles() * tiling.splits, device.multiprocessors);
+  const int stage = stage_bytes(layout, tiling.tile);
   tiling.stages =
-      std::clamp<std::size_t>(budget > 1 << 20 ? 0 : budget / stage, tune("LEAST", 3), kMostStages);
+      std::clamp((device.shared_bytes / sharing - kOverheadBytes) / stage, 3, kMostStages);
   tiling.shared_bytes = tiling.stages * stage + control_bytes(tiling.tile);
-  tiling.prefetched_blocks =
-      wide ? 0 : (tune("PREFETCH", 0) << 20) / (thread_blocks * layout.bytes());
   return tiling;
 }
 

@@ -16,7 +16,6 @@ struct Tiling {
   /// For floating-point sums this follows from the matrix alone, which is what keeps their bits.
   int slice_blocks;
   int stages;
-  int prefetched_blocks;
   unsigned shared_bytes;
 
   unsigned threads() const { return panels_in_tile(tile) * kPanelThreads; }

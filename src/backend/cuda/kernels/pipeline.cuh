@@ -33,7 +33,6 @@ class Pipeline {
   }
 
   static ASSAY_INLINE bool copies() { return threadIdx.x == 0; }
-  static ASSAY_INLINE void prefetch(const void* from, int bytes) { prefetch_in_bulk(from, bytes); }
 
   ASSAY_INLINE void copy(int stage, std::byte* to, const void* from, int bytes) const {
     copy_in_bulk(shared_address(to), from, bytes, filled(stage));
@@ -68,7 +67,6 @@ class Pipeline {
   }
 
   static ASSAY_INLINE bool copies() { return true; }
-  static ASSAY_INLINE void prefetch(const void* /*from*/, int /*bytes*/) {}
 
   ASSAY_INLINE void copy(int /*stage*/, std::byte* to, const void* from, int bytes) const {
     for (int i = 16 * threadIdx.x; i < bytes; i += 16 * blockDim.x) {

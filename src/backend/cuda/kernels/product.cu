@@ -99,9 +99,6 @@ class Product {
     release_next_kernel();
     const int stages = Pipeline::copies() ? min(a_.stages, count_) : 0;
     for (int stage = 0; stage < stages; ++stage) copy_weights(stage, stage);
-    if (const int more = min(a_.prefetched_blocks, count_ - stages); stages > 0 && more > 0) {
-      Pipeline::prefetch(weights_at(0, stages), more * block_bytes_);
-    }
     await_last_kernel();
     for (int stage = 0; stage < stages; ++stage) copy_tokens(stage, stage);
   }

@@ -91,10 +91,6 @@ ASSAY_INLINE void copy_in_bulk(Word to, const void* from, int bytes, Word barrie
       : "memory");
 }
 
-ASSAY_INLINE void prefetch_in_bulk(const void* from, int bytes) {
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
-}
-
 /// Keeps the compiler from moving a use of registers that the tensor cores own across this point.
 template <int kCount>
 ASSAY_INLINE void pin(Word (&registers)[kCount]) {

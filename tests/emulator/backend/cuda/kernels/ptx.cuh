@@ -36,7 +36,6 @@ T& shared_at(Word address) {
 }
 
 inline void prefetch_line(const void*) {}
-inline void prefetch_in_bulk(const void*, int) {}
 
 /// 32 bytes of a row or column as numbers. `word(k)` gives 4 of them.
 template <Element kOperand, class WordAt>
