@@ -2,7 +2,7 @@
 channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.12
-  - pytorch-cpu=2.13
+  - pytorch-cpu=2.13  # The newest that is built for the same Python as tokenizers.
   - transformers=5.17
   - tokenizers=0.23
   - jinja2=3.1
@@ -13,6 +13,6 @@ dependencies:
   - pip
   - pip:
       - autoawq==0.2.9
-      - compressed-tensors==0.20.1
-      - llmcompressor==0.15.0
+      - compressed-tensors==0.21.0
+      - llmcompressor==0.16.0
       - nvidia-modelopt==0.49.0

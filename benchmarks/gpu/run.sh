@@ -4,6 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")"
 export LD_LIBRARY_PATH=$PWD/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 export ASSAY_TEST_PLATFORM=cuda RC_PARAMS=seed=1 GTEST_BRIEF=1
+stages=(test commands products model sanitize)
 
 stage_test() {
   bin/backend_tests
@@ -35,17 +36,24 @@ stage_commands() {
     --dataset-name random --num-prompts 64 --random-input-len 128 --random-output-len 32 --ignore-eos
 }
 
-stage_products() { python3 products.py; }
-stage_model() { python3 model.py; }
+run_stage() {
+  case $1 in
+    test) stage_test ;;
+    commands) stage_commands ;;
+    sanitize) stage_sanitize ;;
+    products | model) python3 "$1.py" ;;
+    *) echo "error: no stage $1; choose from ${stages[*]}" >&2 && false ;;
+  esac
+}
 
 # A stage that fails does not keep the others from running.
-(($#)) || set -- test commands products model sanitize
+(($#)) || set -- "${stages[@]}"
 set +e
 failed=()
 for stage; do
   (
     set -e
-    "stage_$stage"
+    run_stage "$stage"
   )
   status=$?
   ((status == 0)) || failed+=("$stage")

@@ -22,7 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 bool lists(const std::string& comma_separated, const std::string& item) {
-  return ("," + comma_separated + ",").find("," + item + ",") != std::string::npos;
+  return ("," + comma_separated + ",").contains("," + item + ",");
 }
 
 /// This process's group in the hierarchy of `controller`. Version 2's controller is "".

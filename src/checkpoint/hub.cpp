@@ -30,7 +30,7 @@ bool is_name_part(std::string_view part) {
   const auto is_word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
   return !part.empty() && part.size() <= 96 && is_word(part.front()) && is_word(part.back()) &&
          std::ranges::all_of(part, [&](char c) { return is_word(c) || c == '-' || c == '.'; }) &&
-         part.find("--") == part.npos && part.find("..") == part.npos;
+         !part.contains("--") && !part.contains("..");
 }
 
 /// NAME or OWNER/NAME, by the hub's rules.

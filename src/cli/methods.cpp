@@ -49,7 +49,7 @@ class Methods final : public Command {
     fmt::print("{}\n", rows.dump(2));
   }
 
-  static void print_text(const std::vector<Method>& listed) {
+  void print_text(const std::vector<Method>& listed) const {
     const auto joined = [](const auto& names) { return fmt::to_string(fmt::join(names, ", ")); };
     std::vector<Row> rows{{"name", "runs on", "check only", "summary"}};
     for (const Method& method : listed) {

@@ -38,8 +38,8 @@ std::string group_help(const CommandTree& group, const std::string& path) {
 const CommandTree* take_command(const CommandTree& group, Arguments& arguments) {
   for (const bool may_follow_flag : {false, true}) {
     for (auto word = arguments.begin(); word != arguments.end(); ++word) {
-      const bool follows_flag = word != arguments.begin() && word[-1].starts_with('-') &&
-                                word[-1].find('=') == std::string::npos;
+      const bool follows_flag =
+          word != arguments.begin() && word[-1].starts_with('-') && !word[-1].contains('=');
       if (follows_flag && !may_follow_flag) continue;
       const auto child = std::ranges::find(group.children, *word, &CommandTree::name);
       if (child == group.children.end()) {

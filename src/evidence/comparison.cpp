@@ -144,8 +144,7 @@ std::string to_profile(std::string name) {
   name.resize(std::max<std::size_t>(valid_utf8_size(name.substr(0, kLongest)), 1));
   for (char& letter : name) {
     const auto code = static_cast<unsigned char>(letter);
-    const bool may_follow =
-        &letter != name.data() && std::string_view("+-.").find(letter) != name.npos;
+    const bool may_follow = &letter != name.data() && std::string_view("+-.").contains(letter);
     if (code < 0x80 && std::isalnum(code) == 0 && !may_follow) letter = '_';
   }
   return name;

@@ -41,7 +41,7 @@ class Html {
   static std::string safe(std::string_view text) {
     std::string escaped;
     for (const char letter : text) {
-      const bool special = std::string_view("<>&\"'").find(letter) != text.npos;
+      const bool special = std::string_view("<>&\"'").contains(letter);
       escaped += special ? fmt::format("&#{};", int{letter}) : std::string(1, letter);
     }
     return escaped;

@@ -12,7 +12,7 @@ namespace assay {
 std::optional<std::string> log_path_problem(const std::filesystem::path& folder,
                                             const std::string& path) {
   // The system would read a path only as far as a NUL, and find some other file.
-  if (path.empty() || path.find('\0') != path.npos) {
+  if (path.empty() || path.contains('\0')) {
     return fmt::format("expected the path of a file, got {}", in_quotes(path));
   }
   const std::filesystem::path steps = path;

@@ -43,7 +43,7 @@ std::string_view trimmed(std::string_view text) {
 }
 
 bool fits_header_name(unsigned char c) {
-  return std::isalnum(c) != 0 || std::string_view("!#$%&'*+-.^_`|~").find(c) != std::string::npos;
+  return std::isalnum(c) != 0 || std::string_view("!#$%&'*+-.^_`|~").contains(c);
 }
 
 bool is_control(unsigned char c) { return std::iscntrl(c) != 0; }

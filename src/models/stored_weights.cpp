@@ -78,8 +78,7 @@ StoredWeight take(const WeightSpec& spec, const Quantization& quantization, Ledg
 /// Whether a tensor's name is one that only quantized modules have.
 bool betrays_quantization(const StoredTensor* tensor) {
   const std::string_view name = tensor->name;
-  return name.ends_with(".qweight") || name.ends_with(".scales") ||
-         name.find(".weight_scale") != name.npos;
+  return name.ends_with(".qweight") || name.ends_with(".scales") || name.contains(".weight_scale");
 }
 
 }  // namespace

@@ -304,7 +304,7 @@ std::vector<std::string> split_lines(std::string_view text, const std::string& s
   const std::string& line = lines[error.mark.line];
   refuse("{}: not valid YAML ({}): {}; {}", place(source, error.mark), printable(error.msg),
          in_quotes(line),
-         line.find('\t') != line.npos
+         line.contains('\t')
              ? "indent with spaces, not tabs"
              : "check the indentation, colons, quotes and brackets of this line and those before");
 }

@@ -15,8 +15,8 @@ using Exchange = ScriptedServer::Exchange;
 
 /// Right, wrong and invalid, for the three questions.
 std::string reply_to(const Exchange& exchange) {
-  if (exchange.body.find("B?") != std::string::npos) return " #### 2";
-  return exchange.body.find("C?") != std::string::npos ? " It is 7." : " Who knows";
+  if (exchange.body.contains("B?")) return " #### 2";
+  return exchange.body.contains("C?") ? " It is 7." : " Who knows";
 }
 
 void as_openai(const Exchange& exchange) {
@@ -116,7 +116,7 @@ TEST_F(EvalGsm8k, SendsLightLlmWhatItsOwnScriptDoes) {
 
 TEST_F(EvalGsm8k, AFailedRequestIsNoInvalidAnswer) {
   const ScriptedServer server([](const Exchange& exchange) {
-    if (exchange.body.find("C?") == std::string::npos) return as_openai(exchange);
+    if (!exchange.body.contains("C?")) return as_openai(exchange);
     exchange.reply(401, fmt::format(R"({{"error": {{"message": "bad key {}"}}}})", kKey));
   });
   const Outcome outcome = eval("--model_name m --url " + server.url());

@@ -12,6 +12,7 @@
 
 #include "emulator/threads.h"
 
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 #undef __shared__
 #define __shared__ static
 #define __builtin_assume(condition)
@@ -77,3 +78,4 @@ inline void sincospif(float x, float* sine, float* cosine) {
 }
 
 }  // namespace assay::cuda
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

@@ -98,7 +98,7 @@ TEST_F(BenchDataset, ReadsWhatItWritesAndDamageIsRefusedOrRuns) {
     try {
       requests = read(text);
     } catch (const InputError& error) {
-      RC_ASSERT(std::string(error.what()).find("d.jsonl:") != std::string::npos);
+      RC_ASSERT(std::string(error.what()).contains("d.jsonl:"));
     }
     for (const Request& request : requests) validate(request, kLimits, "");
   }));

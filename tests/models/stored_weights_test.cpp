@@ -270,7 +270,7 @@ TEST(PublishedConfigurations, PromiseTheirFormats) {
     const StoredWeights stored = promise(name, Field::read(samples / (name + ".config.json")));
     EXPECT_EQ(describe(stored.at(kUp + "weight").format), format);
     EXPECT_EQ(stored.at("lm_head.weight").format, unquantized(stored.data_type()));
-    EXPECT_EQ(stored.cache_format().has_value(), name.find("modelopt") != name.npos);
+    EXPECT_EQ(stored.cache_format().has_value(), name.contains("modelopt"));
   }
   // Its family is not supported, but its settings are.
   const Field llama = Field::read(samples / "yi-6b-chat-awq.config.json");

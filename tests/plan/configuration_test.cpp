@@ -52,7 +52,7 @@ auto says(const Parts&... parts) {
 
 const PlannedMatrix& matrix(const Plan& plan, std::string_view name) {
   for (const PlannedMatrix& it : plan.matrices()) {
-    if (it.weight.name.find(name) != std::string::npos) return it;
+    if (it.weight.name.contains(name)) return it;
   }
   fail("no matrix {}", name);
 }

@@ -136,9 +136,7 @@ inline Dequantized quantize_tensors(TinyModel& model, const Export& how,
   Dequantized dequantized;
   model.edit_tensors([&](Tensors& tensors) {
     for (TensorToWrite& plain : std::exchange(tensors, {})) {
-      const auto in_name = [&](const std::string& part) {
-        return plain.name.find(part) != part.npos;
-      };
+      const auto in_name = [&](const std::string& part) { return plain.name.contains(part); };
       if (!plain.name.ends_with(".weight") || plain.shape.size() != 2 || plain.dtype != "BF16" ||
           std::ranges::none_of(parts, in_name) || std::ranges::any_of(skipped, in_name)) {
         tensors.push_back(std::move(plain));

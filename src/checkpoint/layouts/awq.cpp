@@ -14,9 +14,7 @@ constexpr Packing kWords{.dtype = "I32",
                          .interleaved = true};
 
 ModuleTest containing(std::string part) {
-  return [part = std::move(part)](const Module& module) {
-    return module.name.find(part) != std::string::npos;
-  };
+  return [part = std::move(part)](const Module& module) { return module.name.contains(part); };
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ std::string_view first_construct(std::string_view rest, bool in_class) {
 std::optional<std::string> translate_escape(std::string_view escape, bool in_class) {
   const unsigned char letter = escape[1];
   if (letter == 'u') return fmt::format("\\x{{{}}}", escape.substr(2));
-  if (std::ispunct(letter) != 0 || std::string_view("tnrf").find(letter) != escape.npos) {
+  if (std::ispunct(letter) != 0 || std::string_view("tnrf").contains(letter)) {
     return std::string(escape);
   }
   const int kind = std::tolower(letter);

@@ -41,7 +41,7 @@ Value strftime_now(const Arguments& arguments) {
   const std::string pattern(format.text());
   // Python fills these in itself, and differently from the C library.
   for (const char* code : {"%f", "%z", "%Z", "%:z"}) {
-    if (pattern.find(code) != std::string::npos) refuse("'{}' in a date is not supported", code);
+    if (pattern.contains(code)) refuse("'{}' in a date is not supported", code);
   }
   const std::time_t now = std::time(nullptr);
   std::tm local{};

@@ -178,9 +178,9 @@ bool apply_comparison(std::string_view symbol, const Value& left, const Value& r
   if (symbol == "in") return contains(right, left);
   if (symbol == "not in") return !contains(right, left);
   const auto order = compare(left, right);
-  if (symbol == "<") return order < 0;
-  if (symbol == "<=") return order <= 0;
-  return symbol == ">" ? order > 0 : order >= 0;
+  if (symbol == "<") return std::is_lt(order);
+  if (symbol == "<=") return std::is_lteq(order);
+  return symbol == ">" ? std::is_gt(order) : std::is_gteq(order);
 }
 
 Value get_attribute(const Value& subject, const Value& name) {

@@ -52,7 +52,7 @@ void write_repr(std::string& out, const Value& value) {
   if (!value.is<String>()) return print(out, value);
   if (value.is_safe()) refuse("printing a string marked 'safe' in a list or dict is not supported");
   const std::string_view text = value.text();
-  const bool double_quotes = text.find('\'') != text.npos && text.find('"') == text.npos;
+  const bool double_quotes = text.contains('\'') && !text.contains('"');
   write_quoted(out, text, double_quotes ? '"' : '\'', python_escape);
 }
 
@@ -72,7 +72,7 @@ class JsonWriter {
     } else if (value.is_sequence(SequenceKind::kList) || value.is_sequence(SequenceKind::kTuple)) {
       write_container("[", value.sequence()->items, "]");
     } else if (value.dict() && style_.sort_keys) {
-      const auto before = [](const Value& a, const Value& b) { return compare(a, b) < 0; };
+      const auto before = [](const Value& a, const Value& b) { return std::is_lt(compare(a, b)); };
       const auto& entries = value.dict()->entries();
       write_container("{", std::map(entries.begin(), entries.end(), before), "}");
     } else if (value.dict()) {

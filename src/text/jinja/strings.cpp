@@ -47,7 +47,7 @@ bool is_cased(char32_t character) {
 bool meets_cased_letter(std::string_view text, char32_t (*pop)(std::string_view&)) {
   while (!text.empty()) {
     const char32_t character = pop(text);
-    if (std::u32string_view(U"'.:\u00B7\u2018\u2019").find(character) != std::u32string::npos ||
+    if (std::u32string_view(U"'.:\u00B7\u2018\u2019").contains(character) ||
         in_category(character, UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_ME, UTF8PROC_CATEGORY_CF,
                     UTF8PROC_CATEGORY_LM, UTF8PROC_CATEGORY_SK)) {
       continue;

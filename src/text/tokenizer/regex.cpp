@@ -13,15 +13,15 @@ std::string_view portable_construct(std::string_view rest, bool in_class) {
   if (rest.starts_with("\\p{") || rest.starts_with("\\P{")) {
     // General categories, but no scripts: PCRE2 takes \p{Han} to include shared punctuation.
     const std::string_view property = through('}');
-    const bool category = property.size() <= 6 && std::string_view("LMNPSZC").find(
-                                                      rest.substr(3, 1)) != std::string_view::npos;
+    const bool category =
+        property.size() <= 6 && std::string_view("LMNPSZC").contains(rest.substr(3, 1));
     return category ? property : "";
   }
   if (rest.starts_with("\\x{")) return through('}');
   if (rest.starts_with('\\') && rest.size() > 1) {
     const unsigned char escaped = rest[1];
     const bool literal = escaped < 0x80 && std::isalnum(escaped) == 0;
-    const bool known = std::string_view("sSdDtnrf").find(escaped) != std::string_view::npos;
+    const bool known = std::string_view("sSdDtnrf").contains(escaped);
     return literal || known ? rest.substr(0, 2) : "";
   }
   if (in_class) return rest.starts_with('[') || rest.starts_with("&&") ? "" : rest.substr(0, 1);

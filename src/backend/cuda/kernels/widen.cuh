@@ -19,7 +19,7 @@ ASSAY_INLINE void load_words(const std::byte* block, int thread, Word (&words)[k
 
 /// The two codes in the low bits of each half of `codes`, less `zero`. Exact.
 template <Element kOperand, Element kCodes>
-ASSAY_INLINE Pair<kOperand> widen_pair(Word codes, Pair<kOperand> zero) {
+ASSAY_INLINE Pair<kOperand> widen_pair(Word codes, const Pair<kOperand>& zero) {
   constexpr Word kBoth = 0x10001;
   constexpr int kMantissa = kOperand == kBFloat16 ? 7 : 10;
   constexpr Word kBias = kOperand == kBFloat16 ? 127 : 15;
@@ -83,9 +83,7 @@ ASSAY_INLINE void read_block(const BlockLayout& layout, const std::byte* block, 
                              Operands& operands) {
   if constexpr (!kWidens) {
     load_words(block, thread, operands);
-  } else if constexpr (kOperand == kInt8) {
-    widen_block<kOperand, kInt4>(layout, block, thread, operands);
-  } else if (layout.codes == kInt4) {
+  } else if (kOperand == kInt8 || layout.codes == kInt4) {
     widen_block<kOperand, kInt4>(layout, block, thread, operands);
   } else if (layout.codes == kInt8) {
     widen_block<kOperand, kInt8>(layout, block, thread, operands);

@@ -112,7 +112,7 @@ Endpoint LoadFlags::endpoint() const {
   if (path.ends_with("/completions") && path.ends_with("/chat/completions") != is_chat()) {
     refuse("--endpoint: this route needs --backend {}", is_chat() ? "openai" : "openai-chat");
   }
-  if (host_ && host_->find('/') != std::string::npos) refuse("--host: give a URL as --base-url");
+  if (host_ && host_->contains('/')) refuse("--host: give a URL as --base-url");
 
   Endpoint endpoint = given_.endpoint;
   endpoint.url = url_of(path);
