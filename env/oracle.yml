@@ -3,7 +3,6 @@ channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.12
   - pytorch-cpu=2.13  # The newest that is built for the same Python as tokenizers.
-  - transformers=5.17
   - tokenizers=0.23
   - jinja2=3.1
   - jsonschema=4.26
@@ -16,3 +15,4 @@ dependencies:
       - compressed-tensors==0.21.0
       - llmcompressor==0.16.0
       - nvidia-modelopt==0.49.0
+      - transformers==5.27.1

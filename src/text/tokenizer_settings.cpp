@@ -46,7 +46,8 @@ std::vector<std::pair<std::string, Field>> named_tokens(const Field& config, con
 }
 
 std::vector<Field> unnamed_tokens(const Field& config, const Field& older) {
-  const Field own = config[config.json().contains(kExtra) ? kExtra : kAdditional];
+  const bool renamed = config.json().contains(kAdditional) && config[kExtra].json().empty();
+  const Field own = config[renamed ? kAdditional : kExtra];
   std::vector<Field> lists;
   if (!older[kExtra].is_object()) lists = {own, older[kExtra]};
   std::erase_if(lists, [](const Field& list) { return list.is_null() || list.is_object(); });

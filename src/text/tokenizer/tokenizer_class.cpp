@@ -56,15 +56,16 @@ TokenizerClass llama(const Field& config) {
 }
 
 std::string class_name(const Field& named, const std::string& model_type) {
-  // For these two families transformers distrusts the name.
+  // For these families transformers distrusts the name.
   if (model_type == "qwen2") return "Qwen2Tokenizer";
+  if (model_type.starts_with("qwen3_5") && model_type != "qwen3_5_text") return "Qwen3_5Tokenizer";
   if (model_type == "mistral") return std::string(kAsWritten);
   if (!named.is_null()) {
     const std::string& name = named.text();
     return name.ends_with("Fast") ? name.substr(0, name.size() - 4) : name;
   }
   if (model_type == "gpt2") return "GPT2Tokenizer";
-  if (model_type.starts_with("qwen3_5")) return "Qwen3_5Tokenizer";
+  if (model_type == "qwen3_5_text") return "Qwen3_5Tokenizer";
   if (model_type.starts_with("qwen3")) return "Qwen2Tokenizer";
   return std::string(kAsWritten);
 }
