@@ -13,11 +13,10 @@ namespace assay {
 
 HttpLoad run_load(const Endpoint& endpoint, std::span<const TimedRequest> requests, int concurrency,
                   Progress& progress) {
-  using Clock = std::chrono::steady_clock;
   HttpLoad load{.traces = std::vector<Trace>(requests.size())};
   Transfers transfers(endpoint);
-  const auto now = [start = Clock::now()] {
-    return std::chrono::duration<double>(Clock::now() - start).count();
+  const auto now = [start = std::chrono::steady_clock::now()] {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   };
 
   const auto send = [&](std::size_t index) {

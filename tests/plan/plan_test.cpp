@@ -10,8 +10,6 @@
 namespace assay::testing {
 namespace {
 
-using Tensors = std::vector<TensorToWrite>;
-
 Plan plan_of(const TinyModel& model, std::string_view method = "none") {
   return make_plan({.model_dir = model.path(), .quant = {std::string(method)}});
 }

@@ -17,8 +17,6 @@
 
 namespace assay::testing {
 
-using Tensors = std::vector<TensorToWrite>;
-
 /// A matrix rounded to some Coding.
 struct Rounded {
   Coding coding;

@@ -14,6 +14,8 @@
 
 namespace assay::testing {
 
+using Tensors = std::vector<TensorToWrite>;
+
 /// A checkpoint of random weights, in sizes that fill no tile.
 class TinyModel {
  public:
