@@ -9,7 +9,7 @@ option(ASSAY_CUDA "Build the CUDA kernels" OFF)
 option(ASSAY_TESTS "Build the tests and benchmarks" ON)
 option(ASSAY_WERROR "Treat compiler warnings as errors" OFF)
 option(ASSAY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
-option(ASSAY_UNITY "Compile the files of some targets in batches" ON)
+option(ASSAY_UNITY "Compile files in batches" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -32,9 +32,10 @@ if(ASSAY_WERROR)
 endif()
 get_directory_property(ASSAY_COMMON_OPTIONS COMPILE_OPTIONS)
 if(ASSAY_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -Og -g1)
+  # A message for each check takes minutes to compile. The trap gets a stack trace from ASan.
+  add_compile_options(-fsanitize=address,undefined -fsanitize-trap=undefined -Og -g1)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
-  add_link_options(-fsanitize=address,undefined)
+  add_link_options(-fsanitize=address)
 endif()
 
 include(cmake/dependencies.cmake)
@@ -47,9 +48,9 @@ assay_layer(text USES assay_base
             PRIVATE Boost::headers PkgConfig::UTF8PROC simdjson::simdjson)
 assay_layer(checkpoint USES assay_quant PRIVATE CURL::libcurl spdlog::spdlog)
 assay_layer(backend USES assay_quant PRIVATE assay_simd)
-if(ASSAY_SANITIZE)  # Scopes of inlined vectors, and a message for each check, take minutes to compile.
-  set_source_files_properties(src/backend/cpu/multiply.cpp PROPERTIES COMPILE_OPTIONS
-                              "-fno-sanitize-address-use-after-scope;-fsanitize-trap=undefined")
+if(ASSAY_SANITIZE)  # Scopes of inlined vectors take minutes to compile.
+  set_source_files_properties(src/backend/cpu/multiply.cpp src/backend/cpu/attention_kernels.cpp
+                              PROPERTIES COMPILE_OPTIONS -fno-sanitize-address-use-after-scope)
 endif()
 include(cmake/cuda.cmake)
 assay_layer(models USES assay_backend assay_checkpoint)
@@ -63,8 +64,6 @@ assay_embed(evidence schemas/evidence-v1.schema.json src/evidence/ascend.schema.
 assay_layer(cli USES assay_evidence assay_server PRIVATE CLI11::CLI11 spdlog::spdlog)
 set_source_files_properties(src/base/version.cpp PROPERTIES
                             COMPILE_DEFINITIONS ASSAY_VERSION="${PROJECT_VERSION}")
-
-assay_unity(assay_checkpoint assay_plan assay_measure assay_evidence assay_cli)
 
 add_executable(assay src/main.cpp)
 target_link_libraries(assay PRIVATE assay_cli)

@@ -12,18 +12,25 @@ function(assay_layer name)
   add_library(assay_${name} STATIC ${sources})
   target_include_directories(assay_${name} PUBLIC ${include_root})
   target_link_libraries(assay_${name} PUBLIC ${layer_USES} PRIVATE ${layer_PRIVATE})
+  assay_unity(assay_${name})
 endfunction()
 
-# assay_unity(<target>...) is for targets whose files spend most of their time compiling the same
-# JSON and test templates. Names in their anonymous namespaces must differ from file to file.
-function(assay_unity)
+# assay_unity(<target>) compiles its files in batches, since each spends most of its time on the
+# same headers. Names in their anonymous namespaces must differ from file to file.
+function(assay_unity target)
   if(NOT ASSAY_UNITY)
     return()
   endif()
-  set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 13)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 13)
   # GCC takes the files of a batch for headers.
-  set_property(TARGET ${ARGN} APPEND PROPERTY COMPILE_OPTIONS
-               $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    file(STRINGS ${source} includes_itself REGEX "hwy/foreach_target.h")
+    if(includes_itself)
+      set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    endif()
+  endforeach()
 endfunction()
 
 # assay_embed(<layer> <file>...) lets the layer's sources include "<file name>.inc", which holds the

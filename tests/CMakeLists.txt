@@ -13,6 +13,7 @@ function(assay_tests layer)
   add_executable(${layer}_tests ${sources})
   target_include_directories(${layer}_tests PRIVATE .)
   target_link_libraries(${layer}_tests PRIVATE assay_${layer} ${ARGN} GTest::gmock_main rapidcheck)
+  assay_unity(${layer}_tests)
   add_test(NAME ${layer} COMMAND ${layer}_tests)
   set_tests_properties(${layer} PROPERTIES TIMEOUT 600
                        ENVIRONMENT "RC_PARAMS=seed=1;ASAN_OPTIONS=handle_sigill=1")
@@ -44,7 +45,6 @@ target_compile_definitions(evidence_tests PRIVATE
 assay_tests(cli Boost::headers)
 add_dependencies(cli_tests assay)
 
-assay_unity(base_tests plan_tests server_tests measure_tests evidence_tests cli_tests)
 if(ASSAY_SANITIZE)
   return()  # No test of that build runs the rest.
 endif()

@@ -16,10 +16,10 @@ namespace {
 using Cache = std::optional<CacheFormat>;
 
 constexpr std::size_t kLayer = 1;
-constexpr CacheFormat kInt8{Element::kInt8, 8};
-constexpr CacheFormat kInt4{Element::kInt4, 8};
-constexpr CacheFormat kFloat8{Element::kFloat8, CacheFormat::kStatic};
-constexpr std::array<Cache, 4> kCaches{std::nullopt, kInt8, kInt4, kFloat8};
+constexpr CacheFormat kInt8Cache{Element::kInt8, 8};
+constexpr CacheFormat kInt4Cache{Element::kInt4, 8};
+constexpr CacheFormat kFloat8Cache{Element::kFloat8, CacheFormat::kStatic};
+constexpr std::array<Cache, 4> kCaches{std::nullopt, kInt8Cache, kInt4Cache, kFloat8Cache};
 
 std::string name_of(Cache cache) { return cache ? describe(*cache) : "unquantized"; }
 
@@ -54,7 +54,7 @@ class Sequence {
     }
     spec_.cache = {divide_up(tokens, kPageTokens) + 1, cache};
     // At 448 times these, a few values saturate.
-    for (unsigned layer = 0; cache == kFloat8 && layer < shape.layers; ++layer) {
+    for (unsigned layer = 0; cache == kFloat8Cache && layer < shape.layers; ++layer) {
       spec_.cache_scales.push_back({normal_values(shape.kv_heads, 20 + layer, 1e-3F, 7e-3F),
                                     normal_values(shape.kv_heads, 30 + layer, 1e-3F, 7e-3F)});
     }
@@ -284,7 +284,7 @@ TEST(Attention, NorOnWhetherThereIsWorkForEveryone) {
 }
 
 TEST(Attention, BitsDoNotDependOnWhichPagesSequencesShare) {
-  for (const Cache cache : {Cache(), Cache(kInt4)}) {
+  for (const Cache cache : {Cache(), Cache(kInt4Cache)}) {
     SCOPED_TRACE(name_of(cache));
     Sequence sequence({2, 6, 2, 8}, 580, /*head_norms=*/false, cache);
     on_every_isa([&] {

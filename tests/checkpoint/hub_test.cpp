@@ -19,7 +19,6 @@ using ::testing::AllOf;
 using ::testing::Contains;
 using ::testing::Each;
 using ::testing::ElementsAre;
-using ::testing::Field;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::Not;
@@ -134,7 +133,8 @@ TEST_F(Hub, CompletesAModelAtTheCommitOfItsConfig) {
   EXPECT_THAT(cached(), SizeIs(1));
   hub.front.take_requests();
   expect_whole_model();
-  EXPECT_THAT(hub.front.take_requests(), Each(Field(&Request::path, Not(HasSubstr("/main/")))));
+  EXPECT_THAT(hub.front.take_requests(),
+              Each(::testing::Field(&Request::path, Not(HasSubstr("/main/")))));
 }
 
 TEST_F(Hub, FetchesAllButTheWeights) {
@@ -261,8 +261,10 @@ TEST_F(Hub, SimultaneousStartsShareOneDownload) {
 TEST_F(Hub, TheTokenGoesToTheHubAlone) {
   settings.token = "hf_example";
   expect_whole_model();
-  EXPECT_THAT(hub.front.take_requests(), Each(Field(&Request::authorization, "Bearer hf_example")));
-  EXPECT_THAT(hub.storage.take_requests(), ElementsAre(Field(&Request::authorization, "")));
+  EXPECT_THAT(hub.front.take_requests(),
+              Each(::testing::Field(&Request::authorization, "Bearer hf_example")));
+  EXPECT_THAT(hub.storage.take_requests(),
+              ElementsAre(::testing::Field(&Request::authorization, "")));
   EXPECT_THAT(log.str(), Not(HasSubstr("hf_example")));
 }
 

@@ -7,17 +7,10 @@
 #include <random>
 
 #include "engine/draft_price.h"
+#include "engine/tokens.h"
 
 namespace assay {
 namespace {
-
-using Tokens = std::vector<Token>;
-
-Tokens counting(Token first, int count) {
-  Tokens tokens(count);
-  std::iota(tokens.begin(), tokens.end(), first);
-  return tokens;
-}
 
 Tokens random_tokens(int count, int vocabulary, std::mt19937& random) {
   Tokens tokens(count);

@@ -10,6 +10,7 @@
 #include "engine/blocking.h"
 #include "engine/pick.h"
 #include "engine/sampler.h"
+#include "engine/tokens.h"
 #include "support/fake_model.h"
 #include "support/refusal.h"
 #include "support/temp_dir.h"
@@ -22,7 +23,6 @@ using testing::FakeModel;
 using ::testing::HasSubstr;
 using testing::pick;
 using testing::refused_with;
-using Tokens = std::vector<Token>;
 
 constexpr Token kQuestionNewline = 259;
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();

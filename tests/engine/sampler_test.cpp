@@ -1,4 +1,5 @@
 #include "engine/sampler.h"
+#include "engine/tokens.h"
 
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
@@ -192,7 +193,6 @@ TEST_P(SamplerTest, PenaltiesCountWhatTheyShould) {
     sampling.temperature = 0;
     return draw({.prompt = {0, 0}, .sampling = sampling}, logits, 5);
   };
-  using Tokens = std::vector<Token>;
   EXPECT_EQ(greedy({.presence_penalty = 1}, {3, 2.5, 1.9}), (Tokens{0, 1, 0, 0, 0}));
   EXPECT_EQ(greedy({.frequency_penalty = 1}, {3, 2.5, 1.9}), (Tokens{0, 1, 0, 2, 1}));
   EXPECT_EQ(greedy({.repetition_penalty = 2}, {3, 2.5, 1.9}), (Tokens{1, 2, 0, 0, 0}));

@@ -8,19 +8,13 @@
 #include <numeric>
 
 #include "engine/pick.h"
+#include "engine/tokens.h"
 #include "support/fake_model.h"
 
 namespace assay {
 namespace {
 
 using testing::pick;
-using Tokens = std::vector<Token>;
-
-Tokens counting(Token first, int count) {
-  Tokens tokens(count);
-  std::iota(tokens.begin(), tokens.end(), first);
-  return tokens;
-}
 
 Tokens operator+(Tokens a, const Tokens& b) {
   a.insert(a.end(), b.begin(), b.end());

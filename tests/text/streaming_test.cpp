@@ -17,7 +17,7 @@ namespace {
 
 using Strings = std::vector<std::string>;
 
-constexpr Token kEos = 257;
+constexpr Token kEndOfText = 257;
 constexpr Token kQuestionAndNewline = 259;
 constexpr Token kEmojiStart = 260;
 constexpr Token kEmojiEnd = 261;
@@ -74,7 +74,7 @@ TEST(Streaming, NoChunkHoldsHalfACharacter) {
 }
 
 TEST(Detokenizer, SkipsOrKeepsSpecialTokens) {
-  const std::vector<Token> tokens = {'a', kEos, 'b'};
+  const std::vector<Token> tokens = {'a', kEndOfText, 'b'};
   EXPECT_EQ(decode(tiny(), tokens, SpecialTokens::kSkip), "ab");
   EXPECT_EQ(decode(tiny(), tokens, SpecialTokens::kKeep), "a<|eos|>b");
 }

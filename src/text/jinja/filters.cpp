@@ -14,8 +14,6 @@
 namespace assay::jinja {
 namespace {
 
-using enum SequenceKind;
-
 template <auto convert>
 Value unary(const Value& subject, const Arguments& arguments) {
   arguments.expect_none();
@@ -127,7 +125,7 @@ Value first(const Value& subject) {
 }
 
 Value last(const Value& subject) {
-  if (subject.is_sequence(kGenerator)) refuse("a generator has no last item");
+  if (subject.is_sequence(SequenceKind::kGenerator)) refuse("a generator has no last item");
   const Items items(subject);
   return items.all().empty() ? Value() : items.all().back();
 }
@@ -136,7 +134,8 @@ Value reverse(const Value& subject) {
   if (subject.is<String>()) return get_slice(subject, None{}, None{}, -1);
   const Items items(subject);
   return {Values(items.all().rbegin(), items.all().rend()),
-          subject.is_sequence(kGenerator) ? kList : kGenerator};
+          subject.is_sequence(SequenceKind::kGenerator) ? SequenceKind::kList
+                                                        : SequenceKind::kGenerator};
 }
 
 Values entries(const Value& subject) {
@@ -145,7 +144,7 @@ Values entries(const Value& subject) {
 }
 
 Value dict_items(const Value& subject) {
-  return {subject.is<Undefined>() ? Values() : entries(subject), kGenerator};
+  return {subject.is<Undefined>() ? Values() : entries(subject), SequenceKind::kGenerator};
 }
 
 /// Follows a path such as "function.name" or "content.0". None leads to the item itself.
@@ -192,7 +191,7 @@ Value map(const Value& subject, const Arguments& arguments) {
     if (filter.callee == "map") refuse("'map' of 'map' is not supported");  // Unbounded recursion.
     for (const Value& item : items_if_any(subject)) results.push_back(call_filter(item, filter));
   }
-  return {std::move(results), kGenerator};
+  return {std::move(results), SequenceKind::kGenerator};
 }
 
 template <bool wanted, bool by_attribute>
@@ -209,7 +208,7 @@ Value select(const Value& subject, const Arguments& arguments) {
       kept.push_back(item);
     }
   }
-  return {std::move(kept), kGenerator};
+  return {std::move(kept), SequenceKind::kGenerator};
 }
 
 Value sort_key(const Value& item, const Value& path, const Value& case_sensitive) {
@@ -261,7 +260,7 @@ Value unique(const Value& subject, const Arguments& arguments) {
     const Value key = sort_key(item, path, case_sensitive);
     if (seen.find(key) == nullptr) seen.set(key, item);
   }
-  return {seen.values(), kGenerator};
+  return {seen.values(), SequenceKind::kGenerator};
 }
 
 }  // namespace

@@ -10,8 +10,6 @@
 namespace assay::jinja {
 namespace {
 
-constexpr auto kNotFound = std::string_view::npos;
-
 template <std::string (*convert)(std::string_view)>
 Value change_case(std::string_view text, const Arguments& arguments) {
   arguments.expect_none();
@@ -42,7 +40,8 @@ Value has_affix(std::string_view text, const Arguments& arguments) {
 Values split_at(std::string_view text, std::string_view separator, Integer cuts) {
   if (separator.empty()) refuse("an empty separator is not supported");
   Values parts;
-  for (std::size_t at = 0; cuts != 0 && (at = find(text, separator)) != kNotFound; --cuts) {
+  for (std::size_t at = 0; cuts != 0 && (at = find(text, separator)) != std::string_view::npos;
+       --cuts) {
     parts.emplace_back(text.substr(0, at));
     text.remove_prefix(at + separator.size());
   }
@@ -76,7 +75,7 @@ Value split_lines(std::string_view text, const Arguments& arguments) {
   for (std::string_view rest = text; !rest.empty();) {
     const std::size_t size = text.size() - rest.size();
     if (rest.starts_with("\r\n")) rest.remove_prefix(1);
-    if (kBreaks.find(pop_front(rest)) == kNotFound) continue;
+    if (kBreaks.find(pop_front(rest)) == std::string_view::npos) continue;
     lines.emplace_back(text.substr(0, size));
     text = rest;
   }
@@ -106,7 +105,7 @@ Value replace(std::string_view text, const Arguments& arguments) {
 Value find_part(std::string_view text, const Arguments& arguments) {
   const auto [part] = arguments.bind({{"sub"}});
   const std::size_t at = find(text, part.text());
-  return at == kNotFound ? Value(-1) : count_characters(text.substr(0, at));
+  return at == std::string_view::npos ? Value(-1) : count_characters(text.substr(0, at));
 }
 
 Value count_parts(std::string_view text, const Arguments& arguments) {
@@ -118,7 +117,7 @@ Value count_parts(std::string_view text, const Arguments& arguments) {
 Value format(std::string_view text, const Arguments& arguments) {
   std::string result;
   auto next = arguments.positional.begin();
-  for (std::size_t at = 0; (at = text.find_first_of("{}")) != kNotFound;) {
+  for (std::size_t at = 0; (at = text.find_first_of("{}")) != std::string_view::npos;) {
     const std::string_view field = text.substr(at, 2);
     append(result, text.substr(0, at));
     if (field == "{{" || field == "}}") {

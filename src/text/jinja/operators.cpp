@@ -11,8 +11,6 @@
 namespace assay::jinja {
 namespace {
 
-using enum SequenceKind;
-
 Value integer_arithmetic(std::string_view symbol, Integer left, Integer right) {
   // Operands of 64 bits cannot overflow the 128 that hold the result.
   if (std::max(left, right) > INT64_MAX || std::min(left, right) < INT64_MIN) {
@@ -55,7 +53,7 @@ Value concatenate(const Value& left, const Value& right, bool safe) {
 }
 
 bool is_list_or_tuple(const Value& value) {
-  return value.is_sequence(kList) || value.is_sequence(kTuple);
+  return value.is_sequence(SequenceKind::kList) || value.is_sequence(SequenceKind::kTuple);
 }
 
 Value repeat(const Value& subject, Integer count) {
@@ -91,7 +89,7 @@ std::optional<Value> python_attribute(const Value& subject, std::string_view nam
                                     "splitlines", "strip",   "startswith", "title",  "upper"};
   if (subject.dict() && kHiddenBySandbox.contains(name)) return Value();
   if ((subject.dict() && kDictMethods.contains(name)) ||
-      (subject.is_sequence(kList) && kListMethods.contains(name)) ||
+      (subject.is_sequence(SequenceKind::kList) && kListMethods.contains(name)) ||
       (subject.is<String>() && kStringMethods.contains(name))) {
     return Value(Function([](const Arguments&) -> Value {
       refuse("calling a method apart from its object is not supported");
