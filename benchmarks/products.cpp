@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include <iostream>
-#include <random>
 
 #include "backend/platforms.h"
 #include "base/machine.h"
+#include "base/normal_values.h"
 #include "cli/program.h"
 
 namespace assay::cli {
@@ -17,16 +17,6 @@ namespace {
 /// Copies of the weights take turns, so that no cache holds the next.
 constexpr std::size_t kCycledBytes = 256 << 20;
 constexpr int kRounds = 7;
-
-std::vector<float> normal_values(std::size_t count) {
-  constexpr std::size_t kPeriod = 1'000'003;
-  std::mt19937 random;  // NOLINT(bugprone-random-generator-seed)
-  std::normal_distribution<float> normal;
-  std::vector<float> values(count);
-  for (std::size_t i = 0; i < count; ++i)
-    values[i] = i < kPeriod ? normal(random) : values[i - kPeriod];
-  return values;
-}
 
 class Products final : public Command {
  public:
@@ -43,7 +33,7 @@ class Products final : public Command {
     WorkerPool pool(available_cores());
     const auto backend = make_backend(parse_platform(platform_), pool);
 
-    const std::vector<float> values = normal_values(std::size_t(rows_) * columns_);
+    const std::vector<float> values = normal_values(std::size_t(rows_) * columns_, 1);
     const FloatMatrix source{"weights", Element::kFloat32, std::size_t(rows_),
                              std::size_t(columns_), std::as_bytes(std::span(values))};
     const auto rotation = std::make_shared<Rotation>(std::vector<float>(columns_, 1));
@@ -65,7 +55,7 @@ class Products final : public Command {
     const auto outputs = backend.make_buffer();
     const Rows input = inputs->shaped(tokens, columns_);
     const Rows output = outputs->shaped(tokens, rows_);
-    backend.write(normal_values(tokens * columns_), input);
+    backend.write(normal_values(tokens * columns_, 2), input);
     std::vector<double> times;
     for (int round = 0; round < kRounds; ++round) {
       const spdlog::stopwatch stopwatch;

@@ -2,29 +2,23 @@
 
 #include <algorithm>
 #include <cmath>
-#include <random>
 #include <ranges>
 #include <set>
 #include <string>
 #include <utility>
 
 #include "backend/host_calls.h"
+#include "base/arithmetic.h"
+#include "base/normal_values.h"
 
 namespace assay {
 namespace {
 
 /// Rounding operands to bfloat16 costs about 0.003, and a wrong kernel about 1.
 constexpr double kTolerance = 0.02;
-constexpr std::size_t kRows = 200;
+/// Enough to fill a GPU, which then no longer divides a query's pages among warps.
+constexpr std::size_t kManyQueries = 16384;
 constexpr std::size_t kDistinctTokens = 3;
-
-std::vector<float> normal_values(std::size_t count) {
-  std::mt19937 random;  // NOLINT(bugprone-random-generator-seed)
-  std::vector<float> values(count);
-  std::ranges::generate(
-      values, [&, normal = std::normal_distribution<float>()] mutable { return normal(random); });
-  return values;
-}
 
 [[noreturn]] void reject(const std::string& what, std::string_view how) {
   fail("the start-up check failed: {} {}; use --hardware_platform cpu, and report this", what, how);
@@ -45,10 +39,10 @@ void require_close(std::span<const float> values, std::span<const float> expecte
 }
 
 /// The first rows of each part. It borrows their codes.
-LinearSpec top_of(const LinearSpec& spec) {
+LinearSpec top_of(const LinearSpec& spec, std::size_t most_rows) {
   LinearSpec top{spec.norm, {}, spec.output};
   for (const auto& [whole, bias] : spec.parts) {
-    const std::size_t rows = std::min(whole.rows, kRows);
+    const std::size_t rows = std::min(whole.rows, most_rows);
     const std::span codes(whole.row(0).data(), rows * whole.row_bytes());
     const auto first = [](const auto& values, std::size_t count) {
       return std::vector(std::from_range, values | std::views::take(count));
@@ -83,18 +77,20 @@ std::string describe(const LinearSpec& spec) {
 
 class CrossChecked final : public Backend {
  public:
-  CrossChecked(std::unique_ptr<Backend> backend, std::unique_ptr<Backend> reference)
-      : backend_(std::move(backend)), reference_(std::move(reference)) {}
+  CrossChecked(std::unique_ptr<Backend> backend, std::unique_ptr<Backend> reference,
+               std::size_t rows)
+      : backend_(std::move(backend)), reference_(std::move(reference)), rows_(rows) {}
 
   std::unique_ptr<Linear> load(const LinearSpec& spec) override {
     if (const auto [what, is_new] = checked_.insert(describe(spec)); is_new) {
-      check(top_of(spec), *what);
+      check(top_of(spec, rows_), *what);
     }
     return backend_->load(spec);
   }
 
   std::unique_ptr<Attention> load(AttentionSpec spec) override {
-    check(spec);
+    check(spec, kPageTokens + 6);
+    check(spec, static_cast<int>(divide_up(kManyQueries, spec.shape.query_heads)));
     return backend_->load(std::move(spec));
   }
 
@@ -111,7 +107,7 @@ class CrossChecked final : public Backend {
  private:
   void check(LinearSpec spec, const std::string& what) {
     const std::size_t columns = spec.parts[0].matrix.columns;
-    const std::vector<float> input = normal_values(kDistinctTokens * columns);
+    const std::vector<float> input = normal_values(kDistinctTokens * columns, 1);
     HostLinear own(*backend_, spec);
     for (auto& [matrix, bias] : spec.parts) {  // A CPU has no float16 activations.
       Element& element = matrix.format.activations.element;
@@ -135,13 +131,13 @@ class CrossChecked final : public Backend {
     }
   }
 
-  void check(AttentionSpec spec) {
-    constexpr int kTokens = kPageTokens + 6;
-    const std::vector<PageId> pages{1, 0};
+  void check(AttentionSpec spec, int tokens) {
+    const auto count = static_cast<PageId>(divide_up(tokens, kPageTokens));
+    const std::vector pages(std::from_range, std::views::iota(0, count) | std::views::reverse);
     spec.cache.pages = pages.size();
     const std::size_t width = spec.shape.query_width() + 2 * spec.shape.kv_width();
-    const std::vector<float> qkv = normal_values(kTokens * width);
-    const Batch batch{{}, {{0, kTokens, kTokens, pages}}};
+    const std::vector<float> qkv = normal_values(tokens * width, 1);
+    const Batch batch{{}, {{0, tokens, tokens, pages}}};
     const std::size_t layer = spec.shape.layers - 1;
     require_close(HostAttention(*backend_, spec).apply(layer, batch, qkv),
                   HostAttention(*reference_, spec).apply(layer, batch, qkv), "attention");
@@ -149,14 +145,15 @@ class CrossChecked final : public Backend {
 
   std::unique_ptr<Backend> backend_;
   std::unique_ptr<Backend> reference_;
+  std::size_t rows_;
   std::set<std::string> checked_;
 };
 
 }  // namespace
 
 std::unique_ptr<Backend> cross_checked(std::unique_ptr<Backend> backend,
-                                       std::unique_ptr<Backend> reference) {
-  return std::make_unique<CrossChecked>(std::move(backend), std::move(reference));
+                                       std::unique_ptr<Backend> reference, std::size_t rows) {
+  return std::make_unique<CrossChecked>(std::move(backend), std::move(reference), rows);
 }
 
 }  // namespace assay

@@ -27,12 +27,16 @@ std::optional<std::string> unavailable(Platform platform) {
 }
 
 Hardware hardware_of(Platform platform) {
-  if (platform == kCpu) {
-    return {processor_name(), std::string(cpu::selected_isa()), available_memory()};
-  }
-  const cuda::DeviceInfo& device = cuda::find_device().value();
-  return {device.name, fmt::format("sm_{}+{}", device.capability, cpu::selected_isa()),
-          device.memory_bytes};
+  if (platform == kCpu) return {processor_name(), std::string(cpu::selected_isa())};
+  return {gpu().name, fmt::format("sm_{}+{}", gpu().capability, cpu::selected_isa())};
+}
+
+std::size_t memory_bytes(Platform platform) {
+  return platform == kCuda ? gpu().memory_bytes : available_memory();
+}
+
+std::size_t used_bytes(Platform platform) {
+  return platform == kCuda ? cuda::used_bytes() : resident_memory();
 }
 
 std::size_t resident_bytes(Platform platform, const Format& format, std::size_t rows,

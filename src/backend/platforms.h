@@ -22,11 +22,13 @@ std::optional<std::string> unavailable(Platform platform);
 struct Hardware {
   std::string processor;
   std::string isa;  ///< Such as "avx2", or "sm_90+avx2": the host sums up a GPU's logits.
-  std::size_t memory_bytes = 0;
 };
 
-/// For a platform that is available.
+// These three are for a platform that is available.
 Hardware hardware_of(Platform platform);
+std::size_t memory_bytes(Platform platform);
+/// By this process on a CPU, and by all on a GPU. 0 if that cannot be read.
+std::size_t used_bytes(Platform platform);
 
 /// What a matrix and a page of the cache take in the platform's memory.
 std::size_t resident_bytes(Platform platform, const Format& format, std::size_t rows,

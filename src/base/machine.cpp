@@ -132,6 +132,13 @@ void keep_off_cpu(std::span<std::jthread> threads, int cpu) {
   }
 }
 
+std::size_t resident_memory() {
+  std::size_t mapped_pages = 0;
+  std::size_t resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
+  return resident_pages * getpagesize();
+}
+
 std::string processor_name() {
   constexpr std::string_view kLabel = "model name\t: ";
   std::ifstream file("/proc/cpuinfo");

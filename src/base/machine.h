@@ -15,7 +15,10 @@ int available_cores();
 /// Bytes of physical memory, capped likewise by the control groups' limits.
 std::size_t available_memory();
 
-/// The same for a machine whose `proc` and `sys` folders lie in `root`.
+/// Bytes of physical memory that this process holds, or 0 if that cannot be read.
+std::size_t resident_memory();
+
+/// The first two for a machine whose `proc` and `sys` folders lie in `root`.
 int available_cores(std::span<const int> allowed_cpus, const std::filesystem::path& root);
 std::size_t available_memory(std::size_t physical_bytes, const std::filesystem::path& root);
 

@@ -1,26 +1,14 @@
 #include "measure/memory_watch.h"
 
 #include <malloc.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
-#include <fstream>
 
-#include "backend/cuda/device.h"
+#include "backend/platforms.h"
 #include "base/error.h"
 
 namespace assay {
-namespace {
-
-std::size_t resident_bytes() {
-  std::size_t mapped_pages = 0;
-  std::size_t resident_pages = 0;
-  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
-  return resident_pages * getpagesize();
-}
-
-}  // namespace
 
 MemoryWatch::MemoryWatch(Platform platform) : platform_(platform) {
   // Left to adapt, this lets threads' heaps keep tens of megabytes from one model to the next.
@@ -47,7 +35,7 @@ std::size_t MemoryWatch::peak() {
 }
 
 std::size_t MemoryWatch::look() {
-  const std::size_t bytes = platform_ == Platform::kCuda ? cuda::used_bytes() : resident_bytes();
+  const std::size_t bytes = used_bytes(platform_);
   const std::scoped_lock lock(mutex_);
   peak_ = std::max(peak_, bytes);
   return bytes;

@@ -26,7 +26,7 @@ Plan::Plan(Parts parts)
   }
   if (!unavailable(platform_)) {
     const bool has_fraction = platform_ != Platform::kCpu && !parts.cache_tokens;
-    const auto whole = static_cast<double>(hardware_of(platform_).memory_bytes);
+    const auto whole = static_cast<double>(memory_bytes(platform_));
     machine_bytes_ = whole * (has_fraction ? parts.gpu.mem_fraction : 1);
   }
   cache_.format = parts.cache_format;
@@ -87,7 +87,7 @@ std::unique_ptr<Model> Plan::load(WorkerPool& pool) const {
 std::string describe_memory(const Plan& plan) {
   const std::string bytes = describe_bytes(plan.machine_bytes().value());
   if (plan.platform() == Platform::kCpu) return "this machine's " + bytes;
-  const bool whole = plan.machine_bytes() == hardware_of(plan.platform()).memory_bytes;
+  const bool whole = plan.machine_bytes() == memory_bytes(plan.platform());
   return whole ? "the GPU's " + bytes : fmt::format("--mem_fraction of the GPU, {}", bytes);
 }
 

@@ -36,6 +36,10 @@ struct Coding {
 
   constexpr bool quantized() const { return is_quantized(element); }
   constexpr bool grouped() const { return block.columns != Block::kAll; }
+  /// Whether a whole row's products can be summed as they are, in integers.
+  constexpr bool is_plain_integer() const {
+    return is_integer(element) && !grouped() && !zero_points;
+  }
   constexpr bool has_outer_scale() const { return scale == Element::kFloat8; }
   bool operator==(const Coding&) const = default;
 };

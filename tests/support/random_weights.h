@@ -8,18 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "base/normal_values.h"
 #include "quant/matrix.h"
 
 namespace assay::testing {
-
-inline std::vector<float> normal_values(std::size_t count, unsigned seed, float deviation = 1,
-                                        float mean = 0) {
-  std::mt19937 random(seed);
-  std::normal_distribution<float> normal(mean, deviation);
-  std::vector<float> values(count);
-  for (float& value : values) value = normal(random);
-  return values;
-}
 
 /// Little-endian floats, cut short rather than rounded.
 inline std::string stored_as(Element element, std::span<const float> values) {

@@ -13,10 +13,6 @@ using enum Element;
 
 static_assert(kSlots == kPageTokens);
 
-bool is_plain_integer(const Coding& coding) {
-  return is_integer(coding.element) && !coding.grouped() && !coding.zero_points;
-}
-
 bool is_blockwise_float8(const Coding& coding) {
   return coding.element == kFloat8 && coding.block.columns % kBlockBytes == 0;
 }
@@ -26,7 +22,7 @@ bool is_blockwise_float8(const Coding& coding) {
 BlockLayout block_layout(const Format& format, const DeviceInfo& device) {
   const Coding& weights = format.weights;
   const Coding& activations = format.activations;
-  if (is_plain_integer(weights) && is_plain_integer(activations)) {
+  if (weights.is_plain_integer() && activations.is_plain_integer()) {
     return {kInt8, weights.element, format.grids ? kBlockSteps : 0};
   }
   if (device.warpgroups && is_blockwise_float8(weights) && is_blockwise_float8(activations)) {
