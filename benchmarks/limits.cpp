@@ -71,7 +71,7 @@ double multiply_int8() {
   return with_int8_dot([]<class Dot>(Dot /*dot*/) HWY_ATTR { return multiply_registers<Dot>(4); });
 }
 double multiply_int16() { return multiply_registers<Int16Dot>(2); }
-double multiply_bfloat16() { return multiply_registers<BFloat16Dot>(2); }
+double multiply_bfloat16() { return multiply_registers<BFloat16Dot>(kWordColumns<BFloat16Dot>); }
 
 }  // namespace assay::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

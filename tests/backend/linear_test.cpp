@@ -149,6 +149,25 @@ TEST(Linear, EqualsDequantizeThenMultiply) {
   }
 }
 
+TEST(Linear, TheLargestCodesOnBothSidesDoNotOverflow) {
+  constexpr std::size_t kColumns = 320;
+  WorkerPool pool(1);
+  for (const char* method : {"w8a8", "W4A8"}) {
+    const OwnedMatrix ones(std::vector<float>(2 * kColumns, 1), kColumns);
+    const LinearSpec spec{.parts = {{quantize(ones.view(), *parse_method(method).layers, pool)}}};
+    // Beside the largest input, pairs add up to just within 128 codes, just beyond, and to 254.
+    for (const float code : {64.0F, 65.0F, 127.0F, -64.0F, -65.0F, -127.0F}) {
+      std::vector<float> input(9 * kColumns, code);
+      for (std::size_t token = 0; token < 9; ++token) input[token * kColumns + token] = 127;
+      on_every_isa([&] {
+        EXPECT_THAT(HostLinear(*tested_backend(pool), spec).apply(input),
+                    ::testing::Each(::testing::FloatNear(127 + code * (kColumns - 1), 0.02F)))
+            << method << ", " << code;
+      });
+    }
+  }
+}
+
 TEST(Linear, BlocksAtTheEdgesMayBePartial) {
   const Format blocks = *parse_method("fp8w8a8-b128").layers;
   expect_reference({{blocks}, 192, 320}, 3);
@@ -241,7 +260,7 @@ TEST(Linear, PassesTheStartUpCheckWithMoreRowsThanItTakes) {
   for (const Format& format : kFormats) {
     const LinearSpec spec{.parts = {{random_matrix(format, 450, kColumns, 1, rotation)}}};
     EXPECT_NO_THROW(
-        cross_checked(tested_backend(pool), make_backend(Platform::kCpu, pool))->load(spec));
+        cross_checked(tested_backend(pool), make_backend(Platform::kCpu, pool), 200)->load(spec));
   }
 }
 

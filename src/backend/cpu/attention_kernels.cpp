@@ -16,7 +16,7 @@ namespace assay::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr std::size_t kChunkPairs = 2 * kChunkWords;  ///< 16-bit values in a chunk.
-constexpr Word kTwoOnes = 0x3F803F80;                 ///< In bfloat16.
+constexpr std::size_t kWeightBytes = sizeof(Word) / kWordColumns<BFloat16Dot>;
 constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
 
 /// For a whole number up to 0. Zero, never subnormal, below -126.
@@ -181,8 +181,8 @@ class BlockAttention {
     return highest;
   }
 
-  /// Turns a row's scores into bfloat16 weights. Returns their total in each lane, as rounded,
-  /// so that a lone weight cancels exactly.
+  /// Turns a row's scores into weights for BFloat16Dot. Returns their total in each lane, as
+  /// rounded, so that a lone weight cancels exactly.
   HWY_INLINE Floats weigh(const Tile& tile, std::size_t row, float exponent) {
     const Floats scale = hn::Set(kF32, query_scales_[tile.first + row]);
     const auto weight = [&](const Word* scores) HWY_ATTR {
@@ -190,12 +190,20 @@ class BlockAttention {
       return exp2<kCoarseExp2>(hn::Sub(score, hn::Set(kF32, exponent)));
     };
     Words total = hn::Zero(kWords);
+    const auto keep = [&](auto weights, std::size_t vector, Word ones) HWY_ATTR {
+      store_words(weights, weights_ + tiled_offset(kTileRows, 0, row, vector * kVectorBytes));
+      total = BFloat16Dot::add(total, hn::Set(kWords, ones), hn::BitCast(kWords, weights));
+    };
     for (std::size_t panel = 0; panel < tile.positions / kPanelWidth; ++panel) {
-      const Word* scores = sums_[panel].rows[row];
-      const Words pairs =
-          hn::BitCast(kWords, hn::OrderedDemote2To(kBf16, weight(scores), weight(scores + kLanes)));
-      store_words(pairs, weights_ + tiled_offset(kTileRows, 0, row, panel * kVectorBytes));
-      total = BFloat16Dot::add(total, hn::Set(kWords, kTwoOnes), pairs);
+      const Floats low = weight(sums_[panel].rows[row]);
+      const Floats high = weight(sums_[panel].rows[row] + kLanes);
+      if constexpr (kWordColumns<BFloat16Dot> == 2) {
+        keep(hn::OrderedDemote2To(kBf16, low, high), panel, 0x3F803F80);
+      } else {
+        const Words kept = hn::Set(kWords, 0xFFFFFF00);  // Then a product with a value is exact.
+        keep(hn::And(hn::BitCast(kWords, low), kept), 2 * panel, 0x3F800000);
+        keep(hn::And(hn::BitCast(kWords, high), kept), 2 * panel + 1, 0x3F800000);
+      }
     }
     return hn::BitCast(kF32, total);
   }
@@ -204,20 +212,20 @@ class BlockAttention {
     for (std::size_t i = 0; i < tile.positions; i += kPageTokens) {
       const PageOperand values = cache.values(i / kPageTokens);
       const std::size_t chunks =
-          std::min<std::size_t>(kPageTokens, tile.positions - i) / kChunkPairs;
-      const auto multiply = i == 0 ? multiply_tile<BFloat16Dot>
-                                   : multiply_tile<BFloat16Dot, PlainPanel, Start::kResume>;
+          std::min<std::size_t>(kPageTokens, tile.positions - i) * kWeightBytes / kChunkBytes;
+      const auto multiply = i == 0 ? multiply_tile<BFloat16Dot, BFloat16Panel>
+                                   : multiply_tile<BFloat16Dot, BFloat16Panel, Start::kResume>;
       for (std::size_t panel = 0; panel < chunks_ * kChunkPairs / kPanelWidth; ++panel) {
         const std::size_t offset = panel * kValuePanelSteps * kStepBytes;
-        multiply(tile.rows, weights_ + tiled_offset(kTileRows, 0, 0, 2 * i), values.start + offset,
-                 chunks, values.ahead_at(offset), sums_[panel]);
+        multiply(tile.rows, weights_ + tiled_offset(kTileRows, 0, 0, i * kWeightBytes),
+                 values.start + offset, chunks, values.ahead_at(offset), sums_[panel]);
       }
     }
   }
 
   HWY_ALIGN std::byte queries_[QueryBlock::kMaxQueries * kMaxWidth * sizeof(std::int16_t)];
   TileSums sums_[std::max(kSpanTokens, kMaxWidth) / kPanelWidth];  ///< Scores, then values.
-  HWY_ALIGN std::byte weights_[kTileRows * kSpanTokens * sizeof(hwy::bfloat16_t)];
+  HWY_ALIGN std::byte weights_[kTileRows * kSpanTokens * kWeightBytes];
   HWY_ALIGN float key_scales_[kSpanTokens];
   float query_scales_[QueryBlock::kMaxQueries];
   const AttentionPass& pass_;

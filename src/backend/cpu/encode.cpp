@@ -153,9 +153,27 @@ float* reorder(const Encoding& encoding, float* values) {
   return ordered;
 }
 
+#if HWY_TARGET == HWY_AVX2
+/// Moves the Excess of a vector of codes, which starts at word `first`, to `end`.
+HWY_INLINE Words remove_excesses(Words codes, std::size_t first, Excess*& end) {
+  const auto pairs = hn::SatWidenMulPairwiseAdd(kI16, hn::Set(kU8, 1), hn::BitCast(kI8, codes));
+  const auto overflows = hn::VecFromMask(kI16, hn::Gt(hn::Abs(pairs), hn::Set(kI16, 128)));
+  const Words removed =
+      hn::And(hn::BitCast(kWords, overflows), hn::And(codes, hn::Set(kWords, 0xFF00FF00)));
+  HWY_ALIGN Word words[kLanes];
+  store_words(removed, words);
+  std::uint64_t lanes = hn::BitsFromMask(kWords, hn::Ne(removed, hn::Zero(kWords)));
+  for (; lanes != 0; lanes &= lanes - 1) {
+    const int lane = std::countr_zero(lanes);
+    *end++ = {static_cast<std::uint32_t>(first + lane), words[lane]};
+  }
+  return hn::Xor(codes, removed);
+}
+#endif
+
 template <class Dot>
 RowScale write_integers(const Encoding& encoding, float* values, std::size_t chunks, std::byte* row,
-                        [[maybe_unused]] SegmentInput* segments) {
+                        [[maybe_unused]] SegmentInput* segments, Excess* excesses) {
   const float scale = token_scale(encoding, values).scale;
   Floats inverse = hn::Set(kF32, 1 / scale);
   if (encoding.static_scale) {  // Only then can a value be out of range.
@@ -164,25 +182,28 @@ RowScale write_integers(const Encoding& encoding, float* values, std::size_t chu
   }
 
   Words offset = hn::Zero(kWords);
+  Excess* end = excesses;
   write_row(row, chunks, [&](std::size_t column) HWY_ATTR {
     const auto rounded = [&](std::size_t j) HWY_ATTR {
       const Floats code = hn::Mul(hn::Load(kF32, values + column + j * kLanes), inverse);
       return hn::BitCast(kWords, hn::Add(code, hn::Set(kF32, kRoundingMagic)));
     };
-    const auto bytes =
-        hn::OrderedTruncate2To(kU8, hn::OrderedTruncate2To(kU16, rounded(0), rounded(1)),
-                               hn::OrderedTruncate2To(kU16, rounded(2), rounded(3)));
-    offset = Dot::add(offset, hn::BitCast(kWords, bytes), hn::Set(kWords, kStoredZeros));
+    const Words bytes = hn::BitCast(
+        kWords, hn::OrderedTruncate2To(kU8, hn::OrderedTruncate2To(kU16, rounded(0), rounded(1)),
+                                       hn::OrderedTruncate2To(kU16, rounded(2), rounded(3))));
+    offset = Dot::add(offset, bytes, hn::Set(kWords, kStoredZeros));
 #if HWY_TARGET == HWY_AVX2  // A vector holds one segment.
     if (encoding.kernel.kind == Kernel::Kind::kNibbles) {
       const Ints sums = hn::SumsOf4(hn::BitCast(kI8, bytes));
       segments[column / kGridColumns * kTileRows].sum =
           static_cast<float>(hn::ReduceSum(kI32, sums));
+    } else if (Dot::kSaturates) {
+      return remove_excesses(bytes, column / sizeof(Word), end);
     }
 #endif
     return bytes;
   });
-  return {scale, static_cast<std::int32_t>(hn::ReduceSum(kWords, offset))};
+  return {scale, static_cast<std::int32_t>(hn::ReduceSum(kWords, offset)), {excesses, end}};
 }
 
 void write_floats(Element operand, const float* values, std::size_t chunks, std::byte* row) {
@@ -222,14 +243,15 @@ void encode_rows(const Encoding& encoding, Rows input, std::size_t begin, std::s
         encoding.segments == 0 ? 0 : (row - row % kTileRows) * encoding.segments + row % kTileRows;
     if (kernel.operand == Element::kInt8) {
       output.scales[row] = with_int8_dot([&]<class Dot>(Dot /*dot*/) HWY_ATTR {
-        return write_integers<Dot>(encoding, values, chunks, destination,
-                                   output.segments + segment);
+        return write_integers<Dot>(encoding, values, chunks, destination, output.segments + segment,
+                                   output.excesses + row * encoding.most_excesses());
       });
       continue;
     }
-    output.scales[row].scale = kernel.kind == Kernel::Kind::kScaled
-                                   ? round_operands(encoding, values, output.segments + segment)
-                                   : 1;
+    output.scales[row].scale =
+        kernel.kind == Kernel::Kind::kScaled || kernel.operand != encoding.coding.element
+            ? round_operands(encoding, values, output.segments + segment)
+            : 1;
     write_floats(kernel.operand, values, chunks, destination);
   }
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "backend/backend.h"
@@ -11,6 +12,14 @@
 #include "base/memory.h"
 
 namespace assay::cpu {
+
+/// Two adjacent int8 codes whose sum lies beyond 128 could overflow where sums_pairs_in_16_bits().
+/// The second is then left out of the operand, and multiplied apart. After a rotation, about one
+/// word in 40 has such a pair.
+struct Excess {
+  std::uint32_t word;  ///< Which of its row.
+  Word codes;
+};
 
 /// What happens to a linear layer's input before the product, all in one visit to each row.
 struct Encoding {
@@ -29,6 +38,11 @@ struct Encoding {
 
   std::size_t padded_columns() const { return round_up(columns, Rotation::kBlock); }
   std::size_t staging_floats() const { return 2 * padded_columns(); }
+  /// One for each word, and a cache line more, so that rows start in different cache sets.
+  std::size_t most_excesses() const {
+    if (kernel.kind != Kernel::Kind::kInteger || !sums_pairs_in_16_bits()) return 0;
+    return kernel.chunks(columns) * kChunkWords + kCacheLine / sizeof(Excess);
+  }
 };
 
 Encoding make_encoding(const Matrix& matrix, const std::optional<RmsNorm>& norm);
@@ -37,6 +51,7 @@ Encoding make_encoding(const Matrix& matrix, const std::optional<RmsNorm>& norm)
 struct RowScale {
   float scale = 1;
   std::int32_t offset = 0;  ///< What storing int8 weights plus 128 adds to each integer sum.
+  std::span<const Excess> excesses;
 };
 
 /// One segment of a row.
@@ -50,6 +65,7 @@ struct EncodedRows {
   std::byte* tiles = nullptr;
   RowScale* scales = nullptr;
   SegmentInput* segments = nullptr;  ///< [tile][segment][row of the tile]
+  Excess* excesses = nullptr;        ///< Encoding::most_excesses() for each row.
 };
 
 /// Encodes rows [begin, end), which are no more than a tile has.

@@ -118,7 +118,7 @@ TileShape tile_shape() { return HWY_DYNAMIC_DISPATCH(own_tile_shape)(); }
 
 bool uses_avx_vnni() { return selection->avx_vnni; }
 
-bool has_nibble_kernel() {
+bool sums_pairs_in_16_bits() {
   return HWY_DYNAMIC_DISPATCH(own_target)() == HWY_AVX2 && !uses_avx_vnni();
 }
 

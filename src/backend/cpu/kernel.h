@@ -38,7 +38,9 @@ inline bool scales_segments(const Coding& activations) {
   return activations.grouped() && !is_quantized(activations.scale);
 }
 
-inline bool multiplies_nibbles(const Format& format) { return format.grids && has_nibble_kernel(); }
+inline bool multiplies_nibbles(const Format& format) {
+  return format.grids && sums_pairs_in_16_bits();
+}
 
 /// Whether the kernel needs to know anything about each segment of the activations.
 inline bool has_segment_inputs(const Format& format) {
@@ -49,12 +51,11 @@ inline bool has_segment_inputs(const Format& format) {
 inline Kernel kernel_for(const Format& format, std::size_t columns) {
   const Coding& weights = format.weights;
   const Coding& activations = format.activations;
-  if (!weights.quantized()) return {Kernel::Kind::kFloat, activations.element};
+  const bool narrow = multiplies_bfloat16() && activations.element != Element::kFloat32;
+  const Element floats = narrow ? Element::kBFloat16 : Element::kFloat32;
+  if (!weights.quantized()) return {Kernel::Kind::kFloat, floats};
 
-  const auto plain_integer = [](const Coding& coding) {
-    return is_integer(coding.element) && !coding.grouped() && !coding.zero_points;
-  };
-  if (plain_integer(weights) && plain_integer(activations)) {
+  if (weights.is_plain_integer() && activations.is_plain_integer()) {
     if (multiplies_nibbles(format)) return {Kernel::Kind::kNibbles, Element::kInt8, kGridColumns};
     return {Kernel::Kind::kInteger, Element::kInt8};
   }
@@ -68,8 +69,7 @@ inline Kernel kernel_for(const Format& format, std::size_t columns) {
     segment =
         round_up(divide_up(columns, 2 * divide_up(columns, kLongestPair)), Block::kColumnUnit);
   }
-  const bool narrow = multiplies_bfloat16() && activations.element != Element::kFloat32;
-  return {Kernel::Kind::kScaled, narrow ? Element::kBFloat16 : Element::kFloat32, segment};
+  return {Kernel::Kind::kScaled, floats, segment};
 }
 
 }  // namespace assay::cpu

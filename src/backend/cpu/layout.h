@@ -31,7 +31,8 @@ struct TileShape {
 TileShape tile_shape();
 bool multiplies_bfloat16();
 bool uses_avx_vnni();
-bool has_nibble_kernel();
+/// As AVX2 does with products of bytes, without VNNI.
+bool sums_pairs_in_16_bits();
 
 /// A left operand is stored as [tile][chunk][row of the tile][word], so that a kernel reaches all
 /// of a tile's rows at fixed distances from one pointer. This is where a row's byte lies.

@@ -86,7 +86,7 @@ class CpuLinear final : public Linear {
 
   EncodedRows encoded(std::size_t encoding) const {
     LinearContext::Input& input = context_.inputs[encoding];
-    return {input.tiles.data(), input.scales.data(), input.segments.data()};
+    return {input.tiles.data(), input.scales.data(), input.segments.data(), input.excesses.data()};
   }
 
   void encode_all(Rows input) {
@@ -96,6 +96,7 @@ class CpuLinear final : public Linear {
       scratch(context_.inputs[i].tiles,
               padded_rows * encoding.kernel.chunks(encoding.columns) * kChunkBytes);
       scratch(context_.inputs[i].segments, padded_rows * encoding.segments);
+      scratch(context_.inputs[i].excesses, padded_rows * encoding.most_excesses());
       scratch(context_.inputs[i].scales, padded_rows);
     }
     const std::size_t tasks =

@@ -15,6 +15,7 @@ struct LinearContext {
     AlignedVector<std::byte> tiles;
     AlignedVector<RowScale> scales;
     AlignedVector<SegmentInput> segments;
+    AlignedVector<Excess> excesses;
   };
 
   explicit LinearContext(WorkerPool& workers) : pool(workers), staging(workers.size()) {}

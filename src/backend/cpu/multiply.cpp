@@ -53,6 +53,22 @@ void finish_tile(const Product& product, const float* scales, std::size_t first,
   }
 }
 
+/// Adds the terms that a tile's left operand lacks.
+template <class Reader>
+void add_excesses(const Product& product, const Reader& panel, std::size_t first, std::size_t rows,
+                  TileSums& sums) {
+  for (std::size_t row = 0; row < rows; ++row) {
+    Step sum{load_words(sums.rows[row]), load_words(sums.rows[row] + kLanes)};
+    for (const Excess& excess : product.input.scales[first + row].excesses) {
+      const Words codes = hn::Set(kWords, excess.codes);
+      const Step weights = panel.at(excess.word);
+      sum = {Int8Dot::add(sum.low, codes, weights.low),
+             Int8Dot::add(sum.high, codes, weights.high)};
+    }
+    store_step(sum, sums.rows[row]);
+  }
+}
+
 /// One panel's product. `staging` takes its scales, its zero points and, if need be, its codes.
 class PanelProduct {
  public:
@@ -75,18 +91,21 @@ class PanelProduct {
                                             std::size_t rows, Lookahead ahead,
                                             TileSums& sums) HWY_ATTR {
       multiply_tile<Dot, Actual>(rows, left(first), right.next, chunks_, ahead, sums);
+      if constexpr (requires { requires Dot::kSaturates; }) {
+        add_excesses(product_, right, first, rows, sums);
+      }
     };
     run_tiles<Dot>(reader, kPrefetchDistance, multiply);
   }
 
 #if HWY_TARGET == HWY_AVX2
   void run_nibbles() const {
-    BareGridPanel reader{};
+    PackedNibbles reader{};
     reader.next = codes();
     const auto multiply = [&](const auto& right, std::size_t first, std::size_t rows,
                               Lookahead ahead, TileSums& sums) HWY_ATTR {
       const std::span inputs(product_.input.segments + first * groups(), kTileRows * groups());
-      multiply_nibble_tile(rows, left(first), right.next, inputs, ahead, sums);
+      multiply_nibble_tile(rows, left(first), right, inputs, ahead, sums);
     };
     run_tiles<NibbleDot>(reader, kPrefetchDistance, multiply);
   }
@@ -136,7 +155,7 @@ class PanelProduct {
 
   template <class Dot, class Reader>
   void run_scaled(const Reader& reader) const {
-    constexpr std::size_t kGroupColumns = kGroupWords * (std::is_same_v<Dot, BFloat16Dot> ? 2 : 1);
+    constexpr std::size_t kGroupColumns = kGroupWords * kWordColumns<Dot>;
     const Format& format = matrix_.format;
     const std::size_t columns = matrix_.kernel.segment;
     Segments segments{.count = divide_up(matrix_.columns, columns),
@@ -218,14 +237,17 @@ void multiply_panel(const Product& product, float* staging) {
   switch (kernel.kind) {
     case Kernel::Kind::kFloat:
       if (weights == Element::kFloat16) return panel.run<Float32Dot, Float16Panel>();
-      return weights == Element::kBFloat16 ? panel.run<BFloat16Dot>() : panel.run<Float32Dot>();
+      if (weights == Element::kBFloat16) return panel.run<BFloat16Dot, BFloat16Panel>();
+      return panel.run<Float32Dot>();
     case Kernel::Kind::kNibbles:
 #if HWY_TARGET == HWY_AVX2
       return panel.run_nibbles();
 #endif
     case Kernel::Kind::kInteger:
       return with_int8_dot([&]<class Dot>(Dot /*dot*/) HWY_ATTR {
-        if (product.matrix.format.grids) return panel.run<Dot, GridPanel>();
+        if constexpr (!Dot::kSaturates) {
+          if (product.matrix.format.grids) return panel.run<Dot, GridPanel>();
+        }
         return weights == Element::kInt4 ? panel.run<Dot, Int4Panel>() : panel.run<Dot>();
       });
     case Kernel::Kind::kScaled:

@@ -25,10 +25,11 @@ struct Product {
   Store store;
 };
 
-/// Room for one panel, widened, with its scales and zero points.
+/// Room for one panel, widened, with its grids, scales and zero points.
 inline std::size_t staging_floats(const PackedMatrix& matrix) {
   const std::size_t words = matrix.kernel.chunks(matrix.columns) * kChunkWords;
-  return (words + 2 * matrix.blocks) * tile_shape().panel_width;
+  const std::size_t grids = matrix.format.grids ? matrix.columns / kGridColumns : 0;
+  return (words + grids + 2 * matrix.blocks) * tile_shape().panel_width;
 }
 
 void multiply(const Product& product, float* staging);

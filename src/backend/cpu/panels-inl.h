@@ -9,7 +9,6 @@
 
 #include <array>
 #include <bit>
-#include <type_traits>
 
 #include "backend/cpu/tile-inl.h"
 #include "backend/cpu/widen-inl.h"
@@ -32,9 +31,19 @@ struct Float16Panel : Panel<2, 2> {
 struct Int4Panel : Panel<2, 2> {
   template <class Use>
   HWY_INLINE void read(const Use& use) {
-    read(use, [](Words nibbles, int /*half*/) HWY_ATTR {
-      return hn::Add(nibbles, hn::Set(kWords, kStoredZeros - 0x08080808));
-    });
+    read(use, [](Words nibbles, int /*half*/) HWY_ATTR { return as_bytes(nibbles); });
+  }
+
+  HWY_INLINE Step at(std::size_t word) const {
+    const auto widen = [&](std::size_t half) HWY_ATTR {
+      const Words both = load_words(next + word / 2 * kReadBytes + half * kVectorBytes);
+      return as_bytes(hn::And(hn::ShiftRightSame(both, word % 2 * 4), hn::Set(kWords, 0x0F0F0F0F)));
+    };
+    return {widen(0), widen(1)};
+  }
+
+  static HWY_INLINE Words as_bytes(Words nibbles) {
+    return hn::Add(nibbles, hn::Set(kWords, kStoredZeros - 0x08080808));
   }
 
   template <class Use, class Widen>
@@ -48,7 +57,15 @@ struct Int4Panel : Panel<2, 2> {
   }
 };
 
-/// The same, with a vector of grids before each group. Lane i has those of outputs i and i + lanes.
+/// In a vector of grids, lane i has those of outputs i and i + lanes. This takes the four `bytes`
+/// of each lane that are named; an index with the top bit set picks zero.
+HWY_INLINE Words pick_from_grids(Words grids, Word bytes) {
+  const Words own =
+      hn::Mul(hn::And(hn::Iota(kWords, 0), hn::Set(kWords, 3)), hn::Set(kWords, 0x04040404));
+  return hn::TableLookupBytesOr0(grids, hn::Add(own, hn::Set(kWords, bytes)));
+}
+
+/// An Int4Panel with a vector of grids before each group.
 struct GridPanel : Int4Panel {
   static constexpr std::size_t kReadBytes = (1 + kGroupWords) * kVectorBytes / (kGroupWords / 2);
   static_assert(kGroupWords * sizeof(Word) == kGridColumns);
@@ -58,16 +75,10 @@ struct GridPanel : Int4Panel {
 
   HWY_INLINE void begin_group() {
     const Words grids = take();
-    // Each lane picks among its own four bytes; an index with the top bit set picks zero.
-    const Words own =
-        hn::Mul(hn::And(hn::Iota(kWords, 0), hn::Set(kWords, 3)), hn::Set(kWords, 0x04040404));
-    const auto pick = [&](Word bytes) HWY_ATTR {
-      return hn::TableLookupBytesOr0(grids, hn::Add(own, hn::Set(kWords, bytes)));
-    };
-    steps[0] = pick(0x80008000);
-    steps[1] = pick(0x80028002);
-    bases[0] = pick(0x01010101);
-    bases[1] = pick(0x03030303);
+    steps[0] = pick_from_grids(grids, 0x80008000);
+    steps[1] = pick_from_grids(grids, 0x80028002);
+    bases[0] = pick_from_grids(grids, 0x01010101);
+    bases[1] = pick_from_grids(grids, 0x03030303);
   }
 
   template <class Use>
@@ -82,28 +93,17 @@ struct GridPanel : Int4Panel {
 
 /// Reads four columns of codes at a time, as floats for `Dot`.
 template <class Dot, std::size_t kVectors>
-struct CodePanel : Panel<std::is_same_v<Dot, BFloat16Dot> ? 2 : 4, kVectors> {
+struct CodePanel : Panel<4 / kWordColumns<Dot>, kVectors> {
   /// Two of AVX2's tiles. On AVX-512, kernels for more rows would double the build time.
   static constexpr std::size_t kMaxRows = 8;
 
   template <class Use>
   static HWY_INLINE void use_floats(const Use& use, Step first, Step second) {
-    if constexpr (std::is_same_v<Dot, BFloat16Dot>) {
+    if constexpr (kWordColumns<Dot> == 2) {
       use(pair_bfloat16(first, second));
     } else {
       use(first);
       use(second);
-    }
-  }
-
-  template <class Use>
-  static HWY_INLINE void use_pairs(const Use& use, Step pairs) {
-    if constexpr (std::is_same_v<Dot, BFloat16Dot>) {
-      use(pairs);
-    } else {
-      const Words second = hn::Set(kWords, 0xFFFF0000);
-      use(Step{hn::ShiftLeft<16>(pairs.low), hn::ShiftLeft<16>(pairs.high)});
-      use(Step{hn::And(pairs.low, second), hn::And(pairs.high, second)});
     }
   }
 };
@@ -180,8 +180,8 @@ struct NibblePanel : CodePanel<Dot, 1> {
   template <class Use>
   HWY_INLINE void read(const Use& use) {
     const Words nibbles = this->take();
-    this->use_pairs(use, look_up(nibbles));
-    this->use_pairs(use, look_up(hn::ShiftRight<4>(nibbles)));
+    use_pairs<Dot>(use, look_up(nibbles));
+    use_pairs<Dot>(use, look_up(hn::ShiftRight<4>(nibbles)));
   }
 
   HWY_INLINE Step look_up(Words nibbles) const {

@@ -97,7 +97,7 @@ HWY_INLINE void sum_segments(const Encoding& encoding, const float* values,
   }
 }
 
-/// Replaces a row by the operands of a scaled kernel. Returns the scale that they all lack.
+/// Replaces a row by the operands of a product in floats. Returns the scale that they all lack.
 HWY_INLINE float round_operands(const Encoding& encoding, float* values, SegmentInput* segments) {
   const Coding& coding = encoding.coding;
   const std::size_t padded = encoding.padded_columns();

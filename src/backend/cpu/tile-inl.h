@@ -9,6 +9,7 @@
 
 #include <array>
 #include <cstring>
+#include <type_traits>
 #include <utility>
 
 #include "backend/cpu/vectors-inl.h"
@@ -21,26 +22,27 @@ namespace assay::cpu::HWY_NAMESPACE {
 /// The right side is stored plus 128. What that adds to a sum is the result for a right side of
 /// kStoredZeros, which the caller takes away.
 struct Int8Dot {
+  /// AVX2 adds each pair of products in 16 bits, so the left side must be rid of its Excess.
+  static constexpr bool kSaturates = HWY_TARGET == HWY_AVX2;
+
   static HWY_INLINE Words add(Words sum, Words left, Words right) {
-#if HWY_TARGET == HWY_AVX2
-    // Pairs are summed in 16 bits, which fits only magnitudes, so the signs move to the left side.
-    const auto values = hn::BitCast(kI8, hn::Xor(right, hn::Set(kWords, kStoredZeros)));
-    const auto pairs = hn::SatWidenMulPairwiseAdd(
-        kI16, hn::BitCast(kU8, hn::Abs(values)),
-        hn::IfNegativeThenNegOrUndefIfZero(values, hn::BitCast(kI8, left)));
-    return hn::Add(sum,
-                   hn::BitCast(kWords, hn::WidenMulPairwiseAdd(kI32, pairs, hn::Set(kI16, 1))));
-#else
-    return hn::BitCast(
-        kWords, hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kU8, right), hn::BitCast(kI8, left),
-                                           hn::BitCast(kI32, sum)));
-#endif
+    const auto codes = hn::BitCast(kI8, left);
+    const auto stored = hn::BitCast(kU8, right);
+    if constexpr (kSaturates) {
+      const auto pairs = hn::SatWidenMulPairwiseAdd(kI16, stored, codes);
+      return hn::Add(sum,
+                     hn::BitCast(kWords, hn::WidenMulPairwiseAdd(kI32, pairs, hn::Set(kI16, 1))));
+    }
+    return hn::BitCast(kWords,
+                       hn::SumOfMulQuadAccumulate(kI32, stored, codes, hn::BitCast(kI32, sum)));
   }
 };
 
 #if HWY_TARGET == HWY_AVX2
 /// One instruction, where uses_avx_vnni().
 struct AvxVnniDot : Int8Dot {
+  static constexpr bool kSaturates = false;
+
   static HWY_INLINE Words add(Words sum, Words left, Words right) {
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(right.raw), "x"(left.raw));
     return sum;
@@ -78,20 +80,35 @@ struct Float32Dot {
   }
 };
 
+#if HWY_NATIVE_DOT_BF16
 struct BFloat16Dot {
   static HWY_INLINE Words add(Words sum, Words left, Words right) {
-#if HWY_NATIVE_DOT_BF16
     Floats unused = hn::Zero(kF32);
     return hn::BitCast(kWords, hn::ReorderWidenMulAccumulate(kF32, hn::BitCast(kBf16, left),
                                                              hn::BitCast(kBf16, right),
                                                              hn::BitCast(kF32, sum), unused));
-#else
-    const Words high = hn::Set(kWords, 0xFFFF0000);
-    sum = Float32Dot::add(sum, hn::ShiftLeft<16>(left), hn::ShiftLeft<16>(right));
-    return Float32Dot::add(sum, hn::And(left, high), hn::And(right, high));
-#endif
   }
 };
+#else
+/// bfloat16 values are multiplied as float32, which the left operand holds already.
+using BFloat16Dot = Float32Dot;
+#endif
+
+/// The columns in a word of floats.
+template <class Dot>
+inline constexpr std::size_t kWordColumns = std::is_same_v<Dot, Float32Dot> ? 1 : 2;
+
+/// Gives two columns of bfloat16 to `use`, as `Dot` takes them.
+template <class Dot, class Use>
+HWY_INLINE void use_pairs(const Use& use, Step pairs) {
+  if constexpr (kWordColumns<Dot> == 2) {
+    use(pairs);
+  } else {
+    const Words second = hn::Set(kWords, 0xFFFF0000);
+    use(Step{hn::ShiftLeft<16>(pairs.low), hn::ShiftLeft<16>(pairs.high)});
+    use(Step{hn::And(pairs.low, second), hn::And(pairs.high, second)});
+  }
+}
 
 /// A panel is read in groups of this many words.
 inline constexpr std::size_t kGroupWords = 8;
@@ -117,7 +134,26 @@ struct PlainPanel : Panel<2, 4> {
     use(Step{take(), take()});
     use(Step{take(), take()});
   }
+
+  HWY_INLINE Step at(std::size_t word) const {
+    return {load_words(next + 2 * word * kVectorBytes),
+            load_words(next + (2 * word + 1) * kVectorBytes)};
+  }
 };
+
+#if HWY_NATIVE_DOT_BF16
+using BFloat16Panel = PlainPanel;
+#else
+struct BFloat16Panel : Panel<4, 4> {
+  static constexpr std::size_t kMaxRows = SIZE_MAX;  // A copy would cost more in cache misses.
+
+  template <class Use>
+  HWY_INLINE void read(const Use& use) {
+    use_pairs<BFloat16Dot>(use, {take(), take()});
+    use_pairs<BFloat16Dot>(use, {take(), take()});
+  }
+};
+#endif
 
 /// Memory to fetch while a tile computes, `stride` bytes further for each read.
 struct Lookahead {
@@ -151,7 +187,7 @@ HWY_INLINE void pin([[maybe_unused]] Step& sums) {
 }
 
 /// Adds groups [first, end) to sums that stay in registers. `panel` has been read up to `first`.
-template <class Dot, class Reader, std::size_t kRows>
+template <class Dot, std::size_t kUnrolledReads = 1, class Reader, std::size_t kRows>
 HWY_INLINE void add_groups(const std::byte* left, Reader& panel, std::size_t first, std::size_t end,
                            Lookahead& lookahead, Step (&sums)[kRows]) {
   HWY_ASSUME(first < end);
@@ -159,7 +195,7 @@ HWY_INLINE void add_groups(const std::byte* left, Reader& panel, std::size_t fir
     const std::byte* words =
         left + tiled_offset(kTileRows, 0, 0, group * kGroupWords * sizeof(Word));
     panel.begin_group();
-    HWY_UNROLL(1)
+    HWY_UNROLL(kUnrolledReads)
     for (std::size_t read = 0; read < kGroupWords / Reader::kReadWords; ++read) {
       prefetch(lookahead.start, Reader::kReadBytes);
       lookahead.start += lookahead.stride;
@@ -170,6 +206,7 @@ HWY_INLINE void add_groups(const std::byte* left, Reader& panel, std::size_t fir
           std::memcpy(&word, words + row * kChunkBytes, sizeof word);
           sums[row].low = Dot::add(sums[row].low, hn::Set(kWords, word), step.low);
           sums[row].high = Dot::add(sums[row].high, hn::Set(kWords, word), step.high);
+          if constexpr (kLanes < 16) pin(sums[row]);  // Or GCC reorders integer sums, and spills.
         }
         words += sizeof(Word);
       });
