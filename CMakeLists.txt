@@ -32,7 +32,8 @@ if(ASSAY_WERROR)
 endif()
 get_directory_property(ASSAY_COMMON_OPTIONS COMPILE_OPTIONS)
 if(ASSAY_SANITIZE)
-  # A message for each check takes minutes to compile. The trap gets a stack trace from ASan.
+  # A message for each check takes minutes to compile. A trap gets its stack trace from ASan;
+  # only the check of vtable pointers cannot trap, and is left out.
   add_compile_options(-fsanitize=address,undefined -fsanitize-trap=undefined -Og -g1)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address)

@@ -16,7 +16,7 @@ function(assay_tests layer)
   assay_unity(${layer}_tests)
   add_test(NAME ${layer} COMMAND ${layer}_tests)
   set_tests_properties(${layer} PROPERTIES TIMEOUT 600
-                       ENVIRONMENT "RC_PARAMS=seed=1;ASAN_OPTIONS=handle_sigill=1")
+                       ENVIRONMENT "RC_PARAMS=seed=1;ASAN_OPTIONS=handle_sigill=1:handle_sigtrap=1")
 endfunction()
 
 # tests/oracle/<name>_probe.cpp exposes a layer to the Python tests beside it.

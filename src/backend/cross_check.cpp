@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "backend/cpu/cpu_backend.h"
 #include "backend/host_calls.h"
 #include "base/arithmetic.h"
 #include "base/normal_values.h"
@@ -77,9 +78,8 @@ std::string describe(const LinearSpec& spec) {
 
 class CrossChecked final : public Backend {
  public:
-  CrossChecked(std::unique_ptr<Backend> backend, std::unique_ptr<Backend> reference,
-               std::size_t rows)
-      : backend_(std::move(backend)), reference_(std::move(reference)), rows_(rows) {}
+  CrossChecked(std::unique_ptr<Backend> backend, WorkerPool& pool, std::size_t rows)
+      : backend_(std::move(backend)), pool_(pool), rows_(rows) {}
 
   std::unique_ptr<Linear> load(const LinearSpec& spec) override {
     if (const auto [what, is_new] = checked_.insert(describe(spec)); is_new) {
@@ -113,7 +113,8 @@ class CrossChecked final : public Backend {
       Element& element = matrix.format.activations.element;
       if (element == Element::kFloat16) element = Element::kFloat32;
     }
-    HostLinear reference(*reference_, spec);
+    const auto host = cpu::make_backend(pool_);  // It keeps all that it loads, so it must not last.
+    HostLinear reference(*host, spec);
 
     const std::vector<float> output = own.apply(input);
     require_close(output, reference.apply(input), what);
@@ -140,20 +141,21 @@ class CrossChecked final : public Backend {
     const Batch batch{{}, {{0, tokens, tokens, pages}}};
     const std::size_t layer = spec.shape.layers - 1;
     require_close(HostAttention(*backend_, spec).apply(layer, batch, qkv),
-                  HostAttention(*reference_, spec).apply(layer, batch, qkv), "attention");
+                  HostAttention(*cpu::make_backend(pool_), spec).apply(layer, batch, qkv),
+                  "attention");
   }
 
   std::unique_ptr<Backend> backend_;
-  std::unique_ptr<Backend> reference_;
+  WorkerPool& pool_;
   std::size_t rows_;
   std::set<std::string> checked_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> cross_checked(std::unique_ptr<Backend> backend,
-                                       std::unique_ptr<Backend> reference, std::size_t rows) {
-  return std::make_unique<CrossChecked>(std::move(backend), std::move(reference), rows);
+std::unique_ptr<Backend> cross_checked(std::unique_ptr<Backend> backend, WorkerPool& pool,
+                                       std::size_t rows) {
+  return std::make_unique<CrossChecked>(std::move(backend), pool, rows);
 }
 
 }  // namespace assay

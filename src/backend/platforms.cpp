@@ -62,8 +62,7 @@ std::optional<std::string> objection(Platform platform, const AttentionShape& sh
 
 std::unique_ptr<Backend> make_backend(Platform platform, WorkerPool& pool, bool graphs) {
   if (platform == kCpu) return cpu::make_backend(pool);
-  return cross_checked(cuda::make_backend(cuda::open_device(), pool, graphs),
-                       cpu::make_backend(pool));
+  return cross_checked(cuda::make_backend(cuda::open_device(), pool, graphs), pool);
 }
 
 }  // namespace assay

@@ -265,12 +265,11 @@ TEST(CrossCheck, PassesARightBackendAndStopsOneWhoseKernelsAreWrong) {
       .parts = {{testing::random_matrix(*parse_method("q4").layers, 300, 70, 1, rotation)}}};
   const AttentionSpec attention{{2, 4, 2, 16}, std::vector(8, 0.1F), {}, {100}};
 
-  const auto right = cross_checked(cpu::make_backend(pool), cpu::make_backend(pool));
+  const auto right = cross_checked(cpu::make_backend(pool), pool);
   EXPECT_NE(right->load(product), nullptr);
   EXPECT_NE(right->load(attention), nullptr);
 
-  const auto wrong =
-      cross_checked(make_backend(std::make_unique<IdleDevice>(), pool), cpu::make_backend(pool));
+  const auto wrong = cross_checked(make_backend(std::make_unique<IdleDevice>(), pool), pool);
   EXPECT_THAT([&] { wrong->load(product); },
               ThrowsMessage<std::runtime_error>(HasSubstr("300 rows in int4 x int8")));
   EXPECT_THAT([&] { wrong->load(attention); },

@@ -259,8 +259,7 @@ TEST(Linear, PassesTheStartUpCheckWithMoreRowsThanItTakes) {
   WorkerPool pool(2);
   for (const Format& format : kFormats) {
     const LinearSpec spec{.parts = {{random_matrix(format, 450, kColumns, 1, rotation)}}};
-    EXPECT_NO_THROW(
-        cross_checked(tested_backend(pool), make_backend(Platform::kCpu, pool), 200)->load(spec));
+    EXPECT_NO_THROW(cross_checked(tested_backend(pool), pool, 200)->load(spec));
   }
 }
 

@@ -34,7 +34,7 @@ class Cli : public ::testing::Test {
         (std::filesystem::canonical("/proc/self/exe").parent_path() / "assay").string(),
         scratch_.write("in", input).string(), out.string(), err.string(), arguments);
     const int status = std::system(line.c_str());  // NOLINT(bugprone-command-processor)
-    return {WEXITSTATUS(status), std::string(MappedFile(out).text()),
+    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, std::string(MappedFile(out).text()),
             std::string(MappedFile(err).text())};
   }
 

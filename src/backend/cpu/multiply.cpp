@@ -183,14 +183,18 @@ class PanelProduct {
       prefetch(panel_ + distance, matrix_.codes_offset);
       return for_each_tile<Dot>(reader, {codes() + distance, Reader::kReadBytes}, multiply);
     }
-    PlainPanel plain{{reader.next}};
-    if constexpr (!std::is_same_v<Reader, PlainPanel>) {
+    const auto run_many = [&]<class Actual>(const Actual& right) HWY_ATTR {
+      const std::size_t stride = divide_up(matrix_.panel_bytes, reads<Actual>());
+      for_each_tile<Dot>(right, {panel_ + matrix_.panel_bytes, stride}, multiply);
+    };
+    // Widening bfloat16 costs less than reading twice its bytes.
+    if constexpr (std::is_same_v<Reader, PlainPanel> || std::is_same_v<Reader, BFloat16Panel>) {
+      run_many(reader);
+    } else {
       auto* widened = reinterpret_cast<std::byte*>(zero_points_ + matrix_.blocks * kPanelWidth);
       widen_panel(reader, groups(), widened);
-      plain.next = widened;
+      run_many(PlainPanel{{widened}});
     }
-    const std::size_t stride = divide_up(matrix_.panel_bytes, reads<PlainPanel>());
-    for_each_tile<Dot>(plain, {panel_ + matrix_.panel_bytes, stride}, multiply);
   }
 
   template <class Reader>

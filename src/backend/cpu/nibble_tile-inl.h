@@ -38,6 +38,8 @@ struct PackedNibbles : Int4Panel {
   static constexpr std::size_t kReadBytes = GridPanel::kReadBytes;
   static constexpr std::size_t kMaxRows = 2 * kTileRows;
 
+  Step at(std::size_t word) const = delete;
+
   template <class Use>
   HWY_INLINE void read(const Use& use) {
     Int4Panel::read(use, [](Words nibbles, int /*half*/) HWY_ATTR { return nibbles; });

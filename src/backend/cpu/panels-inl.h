@@ -73,6 +73,8 @@ struct GridPanel : Int4Panel {
   Words steps[2];
   Words bases[2];
 
+  Step at(std::size_t word) const = delete;
+
   HWY_INLINE void begin_group() {
     const Words grids = take();
     steps[0] = pick_from_grids(grids, 0x80008000);

@@ -145,8 +145,6 @@ struct PlainPanel : Panel<2, 4> {
 using BFloat16Panel = PlainPanel;
 #else
 struct BFloat16Panel : Panel<4, 4> {
-  static constexpr std::size_t kMaxRows = SIZE_MAX;  // A copy would cost more in cache misses.
-
   template <class Use>
   HWY_INLINE void read(const Use& use) {
     use_pairs<BFloat16Dot>(use, {take(), take()});
