@@ -73,7 +73,7 @@ struct GridPanel : Int4Panel {
   Words steps[2];
   Words bases[2];
 
-  Step at(std::size_t word) const = delete;
+  Step at(std::size_t word) const = delete;  // NOLINT(bugprone-derived-method-shadowing-*)
 
   HWY_INLINE void begin_group() {
     const Words grids = take();

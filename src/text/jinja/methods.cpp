@@ -75,7 +75,7 @@ Value split_lines(std::string_view text, const Arguments& arguments) {
   for (std::string_view rest = text; !rest.empty();) {
     const std::size_t size = text.size() - rest.size();
     if (rest.starts_with("\r\n")) rest.remove_prefix(1);
-    if (kBreaks.find(pop_front(rest)) == std::string_view::npos) continue;
+    if (!kBreaks.contains(pop_front(rest))) continue;
     lines.emplace_back(text.substr(0, size));
     text = rest;
   }
