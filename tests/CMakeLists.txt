@@ -37,6 +37,7 @@ set(ASSAY_SAMPLES ${PROJECT_SOURCE_DIR}/../shared/samples CACHE PATH
 set_source_files_properties(models/stored_weights_test.cpp plan/configuration_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS ASSAY_SAMPLES="${ASSAY_SAMPLES}")
 assay_tests(engine assay_simd)
+set_tests_properties(engine PROPERTIES COST 100)  # The longest starts first.
 assay_tests(server Boost::headers)
 assay_tests(measure Boost::headers)
 assay_tests(evidence)

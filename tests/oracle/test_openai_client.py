@@ -121,7 +121,8 @@ def test_a_streamed_chat_adds_up_to_the_whole_one(client, model):
 
 
 def test_the_clients_own_accumulator_rebuilds_a_stream(client, model):
-    request = dict(model=model, messages=QUESTION, temperature=0, max_tokens=8, logprobs=True)
+    # The client refuses a reply that is cut off, and whether the model ends here is a near tie.
+    request = dict(model=model, messages=QUESTION, temperature=0, stop=".", logprobs=True)
     with client.chat.completions.stream(**request, n=2) as stream:
         choices = stream.get_final_completion().choices
     whole = client.chat.completions.create(**request).choices[0]
